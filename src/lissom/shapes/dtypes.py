@@ -1,0 +1,125 @@
+"""Element types, and PyTorch's rules for mixing them."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+
+class dtype:
+    """An element type. `kind` is NumPy's letter: b(ool), u(nsigned), i(nteger), f(loat) or c(omplex)."""
+
+    def __init__(self, name: str, kind: str, itemsize: int) -> None:
+        self.name = name
+        self.kind = kind
+        self.itemsize = itemsize
+        self.is_floating_point = kind == "f"
+        self.is_complex = kind == "c"
+        self.is_integer = kind in "ui"
+        self.is_signed = kind in "ifc"
+        self.category = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}[kind]
+        BY_NAME[name] = self
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self is bfloat16:
+            import ml_dtypes  # few programs need it, and start-up time counts
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.name)
+
+    @property
+    def lowest(self) -> float:
+        if self.is_floating_point:
+            return -math.inf
+        return -(1 << (8 * self.itemsize - 1)) if self.is_signed else 0
+
+    @property
+    def highest(self) -> float:
+        if self.is_floating_point:
+            return math.inf
+        return 1 if self is bool_ else (1 << (8 * self.itemsize - self.is_signed)) - 1
+
+    @property
+    def compute(self) -> dtype:
+        """The type that arithmetic is done in: half types only store."""
+        return float32 if self.is_floating_point and self.itemsize == 2 else self
+
+    def __repr__(self) -> str:
+        return f"lissom.{self.name}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return named, (self.name,)
+
+
+BY_NAME: dict[str, dtype] = {}
+
+bool_ = dtype("bool", "b", 1)
+uint8 = dtype("uint8", "u", 1)
+int8 = dtype("int8", "i", 1)
+int16 = dtype("int16", "i", 2)
+int32 = dtype("int32", "i", 4)
+int64 = dtype("int64", "i", 8)
+float16 = dtype("float16", "f", 2)
+bfloat16 = dtype("bfloat16", "f", 2)
+float32 = dtype("float32", "f", 4)
+float64 = dtype("float64", "f", 8)
+
+_default = float32
+
+
+def named(name: str) -> dtype:
+    return BY_NAME[name]
+
+
+def from_numpy(source: np.dtype[Any]) -> dtype:
+    found = _FROM_NUMPY.get(source)
+    if found is None:
+        if source.name not in BY_NAME:
+            raise TypeError(f"can't convert values of type {source}; the supported types are {', '.join(BY_NAME)}")
+        found = _FROM_NUMPY[source] = BY_NAME[source.name]
+    return found
+
+
+_FROM_NUMPY: dict[np.dtype[Any], dtype] = {}  # reading a NumPy dtype's name takes microseconds
+
+
+def get_default_dtype() -> dtype:
+    """The dtype of Python floats and of factories such as `zeros`."""
+    return _default
+
+
+def set_default(new: dtype) -> None:
+    global _default
+    if not (isinstance(new, dtype) and new.is_floating_point):
+        raise TypeError("only floating-point types are supported as the default type")
+    _default = new
+
+
+def promote_types(a: dtype, b: dtype) -> dtype:
+    """The smallest dtype that holds the values of both."""
+    if a is b:
+        return a
+    if a.category != b.category:
+        return a if a.category > b.category else b
+    if a.itemsize == b.itemsize:
+        return int16 if a.is_integer else float32  # uint8 with int8, or float16 with bfloat16
+    return a if a.itemsize > b.itemsize else b
+
+
+def can_cast(source: dtype, target: dtype) -> bool:
+    """Whether a result of type `source` may be written into a tensor of type `target`."""
+    return source.category <= target.category
+
+
+def wrap_around(value: float, target: dtype) -> float:
+    """The Python number as `target` holds it, except that floats keep their precision."""
+    if target is bool_:
+        return bool(value)
+    if target.is_integer:
+        low = int(target.lowest)
+        return (int(value) - low) % (1 << 8 * target.itemsize) + low
+    return float(value)
