@@ -1,0 +1,5 @@
+import sys
+
+from lissom.cli import main
+
+sys.exit(main())

@@ -1,0 +1,16 @@
+"""How a command reports what the user can put right."""
+
+import contextlib
+from collections.abc import Iterator
+
+
+class CommandError(Exception):
+    """Printed as one line, with no traceback."""
+
+
+@contextlib.contextmanager
+def os_errors_as(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CommandError(f"{failure}: {error.strerror or error}") from error
