@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/.has-models
+	$(BIN)/lissom embed examples/texts.txt -o embeddings.npy
+	$(BIN)/python examples/nearest.py examples/texts.txt embeddings.npy
+
+test: .venv/.has-test
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: .venv/.has-models .venv/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# One stamp for each extra of pyproject.toml, so that the demo does not wait for PyTorch.
+.venv/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
