@@ -1,0 +1,55 @@
+"""Lissom: tensors for data whose shapes change, recorded lazily, fused, and compiled once for all sizes."""
+
+from typing import TYPE_CHECKING, Any
+
+from lissom import autograd, nested, ops
+from lissom.autograd import enable_grad, inference_mode, is_grad_enabled, no_grad
+from lissom.counting import counters
+from lissom.handles.tensor import Size, Tensor
+from lissom.runtime.budget import eager
+from lissom.runtime.devices import backend, get_num_threads, set_num_threads
+from lissom.shapes import dtypes as _dtypes
+from lissom.shapes.devices import device
+from lissom.shapes.dtypes import dtype
+from lissom.shapes.strides import StorageInfo
+
+__version__ = "0.1.0"
+
+globals().update(ops.FUNCTIONS)
+globals().update(_dtypes.BY_NAME)
+for _short, _full in {
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "short": "int16",
+    "int": "int32",
+    "long": "int64",
+}.items():
+    globals()[_short] = _dtypes.named(_full)
+
+from lissom import nn  # noqa: E402  (it is written with the names above)
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...
+
+
+__all__ = [
+    "Size",
+    "StorageInfo",
+    "Tensor",
+    "autograd",
+    "backend",
+    "counters",
+    "device",
+    "dtype",
+    "eager",
+    "enable_grad",
+    "get_num_threads",
+    "inference_mode",
+    "is_grad_enabled",
+    "nested",
+    "nn",
+    "no_grad",
+    "set_num_threads",
+]

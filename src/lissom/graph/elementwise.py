@@ -15,11 +15,12 @@ from lissom.shapes.dtypes import dtype
 #   round             rounds halves to even
 #   shl, shr, lshr    shift left, right with the sign, right with zeros; the amount must be below the width
 #   fma               a * b + c, rounded once where the machine can
+#   rare              `where`, for a condition that seldom holds: its first value may go uncomputed
 #   cast, bitcast     name their result's dtype
 SIMPLE = frozenset(
     {"add", "sub", "mul", "neg", "abs", "fma", "maximum", "minimum", "copysign"}
     | {"floor", "ceil", "trunc", "round", "and", "or", "xor", "not", "shl", "shr", "lshr"}
-    | {"lt", "le", "eq", "ne", "where", "cast", "bitcast"}
+    | {"lt", "le", "eq", "ne", "where", "rare", "cast", "bitcast"}
 )
 # Slow instructions.
 #   div        floats only

@@ -301,7 +301,9 @@ def _divide(a: Int, b: Int) -> tuple[Int, Int]:
     total: dict[Monomial, int] = {}
     for monomial, factor in terms(a):
         rest = list(monomial)
-        if all(rest.count(atom) >= lead.count(atom) for atom in lead) and (not monomial or factor % scale == 0):
+        if all(rest.count(atom) >= lead.count(atom) for atom in lead) and (
+            not monomial or factor % scale == 0
+        ):
             for atom in lead:
                 rest.remove(atom)
             total[tuple(rest)] = factor // scale

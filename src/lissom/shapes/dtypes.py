@@ -79,7 +79,9 @@ def from_numpy(source: np.dtype[Any]) -> dtype:
     found = _FROM_NUMPY.get(source)
     if found is None:
         if source.name not in BY_NAME:
-            raise TypeError(f"can't convert values of type {source}; the supported types are {', '.join(BY_NAME)}")
+            raise TypeError(
+                f"can't convert values of type {source}; the supported types are {', '.join(BY_NAME)}"
+            )
         found = _FROM_NUMPY[source] = BY_NAME[source.name]
     return found
 

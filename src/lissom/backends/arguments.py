@@ -1,0 +1,97 @@
+"""The Python that turns one call of a plan into the pointers and numbers that its kernels take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lissom.backends.interface import Backend, Buffer, Executable
+from lissom.compiler.addressing import Packed, Table
+from lissom.compiler.expr import Array, Expr
+from lissom.compiler.listing import Parameter
+from lissom.compiler.plan import Plan
+from lissom.graph.symbolic import Graph
+from lissom.shapes import algebra, sizes
+from lissom.shapes.algebra import Int
+from lissom.shapes.ragged import Ragged
+
+ALIGNMENT = 256
+
+
+def largest(values: list[Int]) -> str:
+    distinct = list(dict.fromkeys(map(repr, values))) or ["0"]
+    return distinct[0] if len(distinct) == 1 else f"max({', '.join(distinct)})"
+
+
+def aligned(nbytes: str) -> str:
+    return f"(({nbytes}) + {ALIGNMENT - 1} & {-ALIGNMENT})"
+
+
+class Arguments:
+    """Source text for a plan's arguments. Temporaries lie in `arena`, an address that the back end must set
+    to `arena_bytes` of memory."""
+
+    def __init__(self, graph: Graph, plan: Plan, backend: Backend) -> None:
+        self.graph, self.plan, self.backend = graph, plan, backend
+        self.packed: dict[tuple[int, bool, int], str] = {}
+        self._names = {array: f"out{number}" for number, array in enumerate(plan.outputs)}
+        self._names.update({array: f"in{number}" for number, array in enumerate(plan.inputs)})
+        self._lines = ["start0 = 0"]
+        for slot, counts in enumerate(plan.slots):
+            self._lines.append(f"start{slot + 1} = start{slot} + {aligned(largest(counts))}")
+        self.arena_bytes = f"start{len(plan.slots)}"
+
+    def source(self, parameter: Parameter) -> str:
+        if isinstance(parameter, Expr):
+            return f"scalar{parameter.detail}"
+        if not isinstance(parameter, Array):
+            return parameter.name
+        if isinstance(parameter, Table):
+            return f"table({parameter.ragged.name}, {parameter.kind!r})"
+        if isinstance(parameter, Packed):
+            key = (self.plan.inputs.index(parameter.source), parameter.transposed, parameter.panel)
+            return self.packed.setdefault(key, f"packed{len(self.packed)}") + ".ptr"
+        if parameter in self._names:
+            return f"{self._names[parameter]}.ptr"
+        return f"arena + start{self.plan.temporaries[parameter]}"
+
+    def executable(self, body: list[str], names: dict[str, Any]) -> Executable:
+        """A function with these lines, which may use the sources given out so far and `names`."""
+        graph, plan, backend = self.graph, self.plan, self.backend
+        held: list[Ragged] = []
+
+        def table(ragged: Ragged, kind: str) -> int:
+            held.append(ragged)  # a derived size may have no other owner
+            buffer: Buffer | None = ragged.on_device.get((backend, kind))
+            if buffer is None:
+                values = getattr(ragged, kind)()
+                spare = values[-1:] if len(values) else np.zeros(1, np.int64)
+                buffer = ragged.on_device[backend, kind] = backend.upload(np.concatenate((values, spare)))
+            return buffer.ptr
+
+        parameters = [
+            *graph.names,
+            *(f"in{number}" for number in range(len(plan.inputs))),
+            *(f"scalar{number}" for number in range(len(graph.scalars))),
+            *self.packed.values(),
+            *(f"out{number}" for number in range(len(plan.outputs))),
+        ]
+        lines = [*self._lines, *body, *(["held.clear()"] if any("table(" in line for line in body) else [])]
+        call = define("call", parameters, lines, {**names, "table": table, "held": held})
+        output_bytes = [sizes.numel(array.shape) * array.dtype.itemsize for array in plan.outputs]
+        return Executable(
+            call, output_bytes, plan.updates, list(self.packed), [kernel.text for kernel in plan.kernels]
+        )
+
+
+def task_count(grid: tuple[Any, ...]) -> str:
+    return repr(algebra.product(axis.extent for axis in grid))
+
+
+def define(name: str, parameters: list[str], lines: list[str], names: dict[str, Any]) -> Callable[..., Any]:
+    """Compiles a function. Its text holds only names and numbers of our own making."""
+    source = "\n    ".join([f"def {name}({', '.join(parameters)}):", *lines])
+    exec(compile(source, f"<lissom {name}>", "exec"), names)
+    return names.pop(name)

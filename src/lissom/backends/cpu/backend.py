@@ -1,0 +1,106 @@
+"""Builds a graph into one native call."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+import struct
+from typing import Any
+
+from lissom.backends import arguments
+from lissom.backends.cpu import kernel, machine, threads
+from lissom.backends.host import HostBuffer, HostMemory
+from lissom.backends.interface import Executable
+from lissom.compiler.expr import Expr
+from lissom.compiler.listing import Listing
+from lissom.compiler.plan import plan
+from lissom.graph.symbolic import Graph
+
+_ARENA_KEPT = 1 << 26
+
+
+class CpuBackend(HostMemory):
+    """The runtime runs one program at a time, so the pool, the arena and each program's frame need no lock."""
+
+    def __init__(self) -> None:
+        self.thread_count = threads.usable_cores()
+        self.pool: threads.Pool | None = None
+        self.arena = HostBuffer(0)
+        self._kernels: dict[str, int] = {}
+        os.register_at_fork(
+            after_in_child=lambda: setattr(self, "pool", None)
+        )  # its workers did not come along
+
+    def set_thread_count(self, count: int) -> None:
+        if self.pool and count != self.thread_count:
+            self.pool.close()
+            self.pool = None
+        self.thread_count = count
+
+    def start_pool(self) -> threads.Pool:
+        self.pool = threads.Pool(self.thread_count)
+        return self.pool
+
+    def larger_arena(self, nbytes: int) -> HostBuffer:
+        if nbytes > _ARENA_KEPT:
+            return HostBuffer(nbytes)
+        self.arena = HostBuffer(nbytes + nbytes // 8)
+        return self.arena
+
+    def _address(self, listing: Listing) -> int:
+        if listing.text not in self._kernels:
+            (self._kernels[listing.text],) = machine.load(
+                listing.text, lambda: kernel.source(listing, machine.host()), "kernel"
+            )
+        return self._kernels[listing.text]
+
+    def build(self, graph: Graph) -> Executable:
+        planned = plan(graph, machine.host().target)
+        sources = arguments.Arguments(graph, planned, self)
+        words: dict[tuple[str, str], int] = {}  # (struct code, source) to its place in the frame
+
+        def word(source: str, code: str = "q") -> int:
+            return words.setdefault((code, source), len(threads.HEADER) + len(words))
+
+        rows: list[int] = []
+        slot_arrays = []
+        scratch_bytes = []
+        for listing in planned.kernels:
+            slots = [
+                word(
+                    sources.source(part),
+                    "d" if isinstance(part, Expr) and part.dtype.is_floating_point else "q",
+                )
+                for part in listing.parameters
+            ]
+            slot_arrays.append((ctypes.c_int64 * len(slots))(*slots))
+            tasks = arguments.task_count(listing.kernel.grid)
+            rows += (
+                self._address(listing),
+                ctypes.addressof(slot_arrays[-1]),
+                word(tasks),
+                word(repr(listing.kernel.work), "d"),
+            )
+            scratch_bytes.append((kernel.scratch_layout(listing)[-1], tasks))
+        table = (ctypes.c_int64 * len(rows))(*rows)
+        frame = (ctypes.c_int64 * (len(threads.HEADER) + len(words)))()
+
+        # Only as many threads as a kernel has tasks use their scratch.
+        users = ", ".join(dict.fromkeys(tasks for nbytes, tasks in scratch_bytes if nbytes != 0))
+        # An interrupt must not leave an input half updated.
+        slice_work = math.inf if planned.updates else threads.SLICE_WORK
+        header = f"0, 0, arena + {sources.arena_bytes}, stride, pool.address, {ctypes.addressof(table)}, {len(planned.kernels)}, slice_work"
+        body = [
+            "pool = backend.pool or backend.start_pool()",
+            f"stride = {arguments.largest([nbytes for nbytes, _ in scratch_bytes])}",
+            f"nbytes = {sources.arena_bytes}"
+            + (f" + stride * min(pool.count, max(1, {users}))" if users else ""),
+            "memory = backend.arena if nbytes <= backend.arena.nbytes else backend.larger_arena(nbytes)",
+            "arena = memory.ptr",
+            f"fill(frame, 0, {', '.join([header, *(source for _, source in words)])})",
+            f"while pool.run({ctypes.addressof(frame)}): pass",
+        ]
+        fill = struct.Struct("=7qd" + "".join(code for code, _ in words)).pack_into
+        names: dict[str, Any] = {"backend": self, "fill": fill, "frame": frame, "slice_work": slice_work}
+        return sources.executable(body, {**names, "kept_alive": (table, slot_arrays)})

@@ -1,0 +1,103 @@
+"""The processor that code is generated for, and the JIT that loads it."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from lissom.backends import cache
+from lissom.compiler.ir import Target
+
+
+@dataclass(frozen=True)
+class Machine:
+    triple: str
+    cpu: str
+    features: str
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @functools.cached_property
+    def lanes(self) -> int:
+        """How many float32 values a vector register holds."""
+        return 16 if self.has("avx512f") else 8 if self.has("avx") else 4
+
+    @functools.cached_property
+    def registers(self) -> int:
+        return 32 if self.has("avx512f") or not self.triple.startswith("x86") else 16
+
+    @property
+    def dot_vectors(self) -> int:
+        """How many registers wide a dot's block of accumulators is."""
+        return self.registers // 8
+
+    @property
+    def target(self) -> Target:
+        panel = self.lanes * self.dot_vectors
+        return Target(
+            task=4096,
+            splits=128,
+            rows=96,
+            columns=max(64, panel),
+            panel=panel,
+            depth=384,
+            packs=True,
+            queries=16,
+            keys=96,
+        )
+
+    def compile(self, source: str) -> bytes:
+        """Object code for a module. It is emitted in good SSA form, so LLVM's IR passes would only cost time."""
+        module = llvm.parse_assembly(source)
+        module.verify()
+        return _target_machine(self).emit_object(module)
+
+
+@functools.cache
+def _target_machine(machine: Machine) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    target = llvm.Target.from_triple(machine.triple)
+    return target.create_target_machine(machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small")
+
+
+@functools.cache
+def host() -> Machine:
+    """This processor. `LISSOM_CPU_WITHOUT=avx512f,...` hides features, to try the code of lesser ones."""
+    features = llvm.get_host_cpu_features().flatten().split(",")
+    hidden = [f"-{name}" for name in os.environ.get("LISSOM_CPU_WITHOUT", "").split(",") if name]
+    features = [feature for feature in features if f"-{feature[1:]}" not in hidden] + hidden
+    return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), ",".join(features))
+
+
+_library_numbers = itertools.count()
+
+
+@functools.cache
+def _jit() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    jit = llvm.create_lljit_compiler()
+    jit._dispose = lambda: None  # worker threads may be running its code while Python shuts down
+    return jit
+
+
+def load(description: str, source: Callable[[], str], *symbols: str) -> list[int]:
+    """The addresses of `symbols` in the module that `source` writes, if it is not in the disk cache."""
+    machine = host()
+    code = cache.fetch(
+        f"{machine} {llvm.llvm_version_info}\n{description}", lambda: machine.compile(source())
+    )
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for symbol in symbols:
+        builder.export_symbol(symbol)
+    library = builder.link(_jit(), f"library{next(_library_numbers)}")
+    library.detach()  # the code must outlive this handle
+    return [library[symbol] for symbol in symbols]

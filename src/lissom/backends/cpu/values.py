@@ -1,0 +1,316 @@
+"""Lowers expressions. Each is computed for a few points at once, which is what keeps a tile in registers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from lissom.backends.cpu import vectorise
+from lissom.backends.cpu.arithmetic import constant, lane_numbers
+from lissom.backends.cpu.builder import Carried, Integer, Value
+from lissom.backends.cpu.machine import Machine
+from lissom.backends.cpu.memory import Memory, Place
+from lissom.compiler import axes, expr
+from lissom.compiler.addressing import Packed
+from lissom.compiler.expr import REDUCTIONS, Array, Axis, Computed, Expr
+from lissom.graph.elementwise import LIBRARY
+from lissom.shapes import algebra
+from lissom.shapes.algebra import Atom, Call, Int, Substitution, Symbol
+from lissom.shapes.dtypes import float32, float64, int32, int64
+
+Point = dict[Symbol, int]
+
+
+@dataclass
+class Site:
+    """Where code is being written: the symbols' values there, and the points computed side by side."""
+
+    known: dict[Any, Integer]
+    points: list[Point] = field(default_factory=lambda: [{}])  # each point's offsets from the known values
+    along: Axis | None = None  # each point is a vector along this axis,
+    tail: Value | None = None  # of which only these lanes count
+    values: dict[Expr, list[Value]] = field(default_factory=dict)
+
+    def at(self, axis: Axis, position: Integer) -> Site:
+        return replace(self, known={**self.known, axis: position}, values=dict(self.values))
+
+    def spread(self, axis: Axis, offsets: Iterable[int]) -> Site:
+        points = [{**point, axis: offset} for offset in offsets for point in self.points]
+        return replace(self, points=points, values={})
+
+
+class Values(Memory):
+    def __init__(self, machine: Machine) -> None:
+        super().__init__()
+        self.machine = machine
+        self.lanes = machine.lanes
+        self.pointers: dict[Array, str] = {}
+        self.scalars: dict[Expr, Value] = {}
+
+    # Indices
+
+    def integer(self, index: Int, site: Site) -> Integer:
+        """An index that is the same at every point."""
+        name = self._index(index, site, 0, ()).name
+        return name if name[0] == "%" else int(name)
+
+    def _index(self, index: Int, site: Site, point: int, plain: Collection[Any]) -> Value:
+        """`plain` axes count without their offset and their lanes."""
+        scalar: Integer = 0
+        vectors = []
+        for monomial, factor in reversed(algebra.terms(index)):
+            factors = [self._atom(atom, site, point, plain) for atom in monomial]
+            term: Integer = constant(factor, int64).name if abs(factor) >> 62 else factor
+            for value in factors:
+                if value.lanes == 1:
+                    term = self.mul(term, value.name if value.name[0] == "%" else int(value.name))
+            wide = [value for value in factors if value.lanes > 1]
+            if wide:
+                vectors.append(self._fold("mul", wide if term == 1 else [*wide, Value(str(term), int64)]))
+            else:
+                scalar = self.add(scalar, term)
+        return self._fold(
+            "add", vectors if vectors and scalar == 0 else [*vectors, Value(str(scalar), int64)]
+        )
+
+    def _fold(self, how: str, values: Sequence[Value]) -> Value:
+        if len(values) == 1:
+            return values[0]
+        return self.apply(how, self._fold(how, values[::2]), self._fold(how, values[1::2]))
+
+    def _atom(self, atom: Atom, site: Site, point: int, plain: Collection[Any]) -> Value:
+        if isinstance(atom, Computed):
+            return self.values(atom.expr, site)[point]
+        if isinstance(atom, Call):
+            a, b = (self._index(part, site, point, ()) for part in (atom.a, atom.b))
+            if atom.kind != "//":
+                return self.apply(atom.kind + "imum", a, b)
+            return self._floor_divide(atom, a, b)
+        assert isinstance(atom, Symbol)
+        value = Value(
+            str(self.add(site.known[atom], 0 if atom in plain else site.points[point].get(atom, 0))), int64
+        )
+        if atom is site.along and atom not in plain:
+            return self.apply("add", value, lane_numbers(int64, self.lanes))
+        return value
+
+    def _floor_divide(self, atom: Call, a: Value, b: Value) -> Value:
+        if isinstance(atom.b, int) and atom.b & (atom.b - 1) == 0:
+            return self.apply("shr", a, constant(atom.b.bit_length() - 1, int64))
+        if not isinstance(atom.b, int):
+            b = self.apply("maximum", b, constant(1, int64))  # divisors are sizes
+        lanes = max(a.lanes, b.lanes)
+        # For negative a, floor(a / b) is ~(~a / b).
+        flip = None if algebra.never_negative(atom.a) else self.apply("shr", a, constant(63, int64))
+        a = self.widen(self.apply("xor", a, flip) if flip else a, lanes)
+        quotient = a._replace(name=self.op(f"udiv {a}, {self.widen(b, lanes).name}"))
+        return self.apply("xor", quotient, flip) if flip else quotient
+
+    def places(self, array: Array, index: tuple[Int, ...], site: Site) -> list[Place]:
+        """Where each point's elements are. Points a fixed distance apart share one address computation."""
+        flat, pointer, dtype = vectorise.flat_index(array, index), self.pointers[array], array.dtype
+        moving = {*site.points[0], site.along} & algebra.free(flat)
+        steps = {axis: algebra.stride(flat, axis) for axis in moving if axis}
+        fixed = {
+            axis: step
+            for axis, step in steps.items()
+            if step is not None and moving.isdisjoint(algebra.free(step))
+        }
+        lanes = self.lanes if site.along else 1
+        result = []
+        for number, point in enumerate(site.points):
+            if site.along in moving and site.along not in fixed:
+                result.append(
+                    Place(pointer, dtype, lanes, self.widen(self._index(flat, site, number, ()), lanes))
+                )
+                continue
+            if not result or len(fixed) < len(moving):
+                base = self.offset(pointer, dtype, self._index(flat, site, number, fixed).name)
+            distance = sum(step * point.get(axis, 0) for axis, step in fixed.items())
+            step = self.integer(fixed[site.along], site) if site.along in fixed else 0
+            result.append(Place(self.offset(base, dtype, self.integer(distance, site)), dtype, lanes, step))
+        return result
+
+    def masks(self, array: Array, index: tuple[Int, ...], mask: Expr | None, site: Site) -> list[Any]:
+        """Each point's mask for an access. The lanes past an axis's end fall in a local array's padding."""
+        along, tail = site.along, site.tail
+        reaches = along and any(along in algebra.free(part) for part in index)
+        padded = (
+            along
+            and array.local
+            and index[-1] == along.poly
+            and not any(along in algebra.free(part) for part in index[:-1])
+        )
+        if padded or not (reaches or (mask and along in mask.free)):
+            tail = None
+        if mask is None:
+            return [tail] * len(site.points)
+        return [self.apply("and", value, tail) if tail else value for value in self.values(mask, site)]
+
+    # Expressions
+
+    def values(self, value: Expr, site: Site) -> list[Value]:
+        """The expression at each point."""
+        result = site.values.get(value)
+        if result is None:
+            result = site.values[value] = self._compute(value, site)
+        return result
+
+    def _compute(self, value: Expr, site: Site) -> list[Value]:
+        kind, count = value.kind, len(site.points)
+        if kind in ("const", "scalar"):
+            return [constant(value.detail, value.dtype) if kind == "const" else self.scalars[value]] * count
+        if kind == "index":
+            return [self._index(value.index[0], site, point, ()) for point in range(count)]
+        if kind == "load":
+            masks = self.masks(value.detail, value.index, value.args[0] if value.args else None, site)
+            return list(map(self.load, self.places(value.detail, value.index, site), masks))
+        if kind in REDUCTIONS:
+            return self._reduce(value, site)
+        if kind == "rare":
+            return self._rare(value, site)
+        args = [self.values(arg, site) for arg in value.args]
+        if kind in LIBRARY:
+            from lissom.compiler.mathlib import DEFINITIONS  # not needed while kernels come from disk
+
+            return self.values(DEFINITIONS[kind](*value.args), site)
+        if kind in ("cast", "bitcast"):
+            return [getattr(self, kind)(arg, value.dtype) for arg in args[0]]
+        return [self.apply(kind, *operands) for operands in zip(*args, strict=True)]
+
+    def _rare(self, value: Expr, site: Site) -> list[Value]:
+        lanes = self.lanes if site.along in value.free else 1
+        conditions = self.values(value.args[0], site)
+        usual = [self.widen(part, lanes) for part in self.values(value.args[2], site)]
+
+        def unusual() -> Carried:
+            special = self.values(value.args[1], replace(site, values=dict(site.values)))
+            return [self.apply("where", *parts) for parts in zip(conditions, special, usual, strict=True)]
+
+        return self.when(self.any_lane(self._fold("or", conditions)), unusual, usual)
+
+    def hoist(self, roots: Iterable[Expr], axis: Axis, site: Site) -> None:
+        """Computes now whatever under `roots` does not change along `axis`."""
+        pending = list(roots)
+        seen = set(pending)
+        while pending:
+            part = pending.pop()
+            if axis not in part.free:
+                self.values(part, site)
+            elif part.kind not in REDUCTIONS:  # its loop may not run, and then its loads must not either
+                fresh = [child for child in expr.children(part) if child not in seen]
+                seen.update(fresh)
+                pending += fresh
+
+    def sweep(
+        self,
+        axis: Axis,
+        span: tuple[Integer, Integer],
+        site: Site,
+        roots: Sequence[Expr],
+        body: Callable[[Site, Carried], Carried],
+        carried: Sequence[Value] = (),
+        vectors: int = 0,
+    ) -> tuple[Integer, Carried]:
+        """A loop along `axis` over as much of `span` as whole steps of `vectors` vectors cover. With none it
+        steps by one; with -1 it finishes the span in single, masked vectors."""
+        start, stop = span
+        step = self.lanes * abs(vectors) or 1
+        if vectors:
+            site = replace(site.spread(axis, range(0, step, self.lanes)), along=axis, tail=None)
+        else:
+            site = replace(site, values=dict(site.values))
+
+        def turn(position: Integer, values: Carried) -> Carried:
+            inner = site.at(axis, position)
+            left = self.add(stop, self.mul(position, -1))
+            if vectors < 0 and not (isinstance(left, int) and left >= step):
+                count = self.cast(
+                    self.apply("minimum", Value(str(left), int64), constant(step, int64)), int32
+                )
+                inner.tail = self.apply("lt", lane_numbers(int32, step), count)
+            return body(inner, values)
+
+        limit = stop if vectors < 0 else self.add(stop, 1 - step)
+        return self.loop(start, limit, step, turn, carried, lambda: self.hoist(roots, axis, site))
+
+    def sweep_vectors(
+        self,
+        axis: Axis,
+        site: Site,
+        roots: Sequence[Expr],
+        body: Callable[[Site, Carried], Carried],
+        vectors: int,
+        carried: Sequence[Value] = (),
+    ) -> Carried:
+        """Covers `axis` in vectors, `vectors` at a time while they last."""
+        stop = self.integer(axis.extent, site)
+        position: Integer = 0
+        if not axis.bound or axis.bound >= vectors * self.lanes:
+            position, carried = self.sweep(axis, (0, stop), site, roots, body, carried, vectors)
+        if isinstance(stop, int) and isinstance(position, int) and stop - position >= 2 * self.lanes:
+            position, carried = self.sweep(axis, (position, stop), site, roots, body, carried, 1)
+        return self.sweep(axis, (position, stop), site, roots, body, carried, -1)[1]
+
+    # Reductions
+
+    def _reduce(self, value: Expr, site: Site) -> list[Value]:
+        how, axis = value.detail
+        beside = site.along in value.free
+        along_itself = not beside and vectorise.runs_along_itself(value, self.lanes)
+        block = 1024 if along_itself else 256
+        if (
+            value.kind == "reduce"
+            and how == "add"
+            and value.dtype is float32
+            and (axis.bound or 1 << 20) > 2 * block
+        ):
+            return self.values(_in_blocks(value, block), site)
+        operands = [arg.cast(value.dtype) for arg in value.args]
+        if how == "add" and len(operands) == 1 and operands[0].kind == "mul":
+            operands = list(operands[0].args)
+        count = len(site.points)
+
+        def accumulate(inner: Site, totals: Carried) -> Carried:
+            terms = list(zip(*[self.values(operand, inner) for operand in operands], strict=True))
+            new = [
+                self.apply("fma", *term, total) if len(term) == 2 else self.apply(how, total, *term)
+                for term, total in zip(terms, totals, strict=False)
+            ]
+            if along_itself and inner.tail:
+                new = [self.apply("where", inner.tail, *pair) for pair in zip(new, totals, strict=False)]
+            if value.kind == "dot":
+                self._look_ahead(operands[1], inner)
+            return new + totals[len(new) :]
+
+        start = constant(
+            expr.identity(how, value.dtype).detail, value.dtype, self.lanes if beside or along_itself else 1
+        )
+        if not along_itself:
+            inner = site if beside else replace(site, along=None, tail=None, values={})
+            return self.sweep(
+                axis, (0, self.integer(axis.extent, site)), inner, operands, accumulate, [start] * count
+            )[1]
+        vectors = max(min(vectorise.vectors_at_once(operands, 4), (axis.bound or 1 << 20) // self.lanes), 1)
+        totals = self.sweep_vectors(axis, site, operands, accumulate, vectors, [start] * (count * vectors))
+        return [self.across(how, self._fold(how, totals[point::count])) for point in range(count)]
+
+    def _look_ahead(self, operand: Expr, site: Site) -> None:
+        """Packed weights are read in order, once from main memory, so fetch them well before they are due."""
+        load = operand.args[0] if operand.kind == "cast" else operand
+        if load.kind == "load" and isinstance(load.detail, Packed):
+            pointer = self.places(load.detail, load.index, site)[0].pointer
+            row = load.detail.panel * load.dtype.itemsize
+            for line in range(0, row, 64):
+                self.prefetch(pointer, PREFETCH_ROWS * row + line)
+
+
+PREFETCH_ROWS = 384
+
+
+def _in_blocks(total: Expr, size: int) -> Expr:
+    """A long float32 sum as a float64 sum of short ones, whose error does not grow with the length."""
+    block, within, index = axes.blocks(total.detail[1].extent, size)
+    part = expr.reduce("add", within, expr.substitute(total.args[0], Substitution({total.detail[1]: index})))
+    return expr.reduce("add", block, part.cast(float64)).cast(float32)

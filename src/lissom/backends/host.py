@@ -1,0 +1,134 @@
+"""Main memory, for the back ends that run on the CPU."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lissom.backends.interface import Buffer
+from lissom.counting import COUNTS
+
+ALIGNMENT = 64
+
+# Fresh pages cost more than most kernels, so large blocks are kept for reuse.
+_SMALLEST_KEPT = 1 << 16
+_KEPT_FREELY = 1 << 26  # beyond this, each new block pushes out old ones of its size
+_MOST_KEPT = 1 << 30
+
+Block = NDArray[np.uint8]
+_address, _as_char = ctypes.addressof, ctypes.c_char.from_buffer
+
+
+class _Pool:
+    def __init__(self) -> None:
+        # Finalisers may run at any moment, so they only append here.
+        self.returned: deque[Block] = deque()
+        self.by_size: dict[int, list[Block]] = {}
+        self.nbytes = 0
+
+    def take(self, nbytes: int) -> Block:
+        self.tidy(_MOST_KEPT)
+        step = 1 << (nbytes.bit_length() - 3)  # four sizes for each doubling
+        size = -(-nbytes // step) * step
+        for wanted in range(size, 2 * size + 1, step):
+            try:
+                block = self.by_size[wanted].pop()
+            except (KeyError, IndexError):
+                continue
+            self.nbytes -= wanted
+            return block
+        self.tidy(max(_KEPT_FREELY, self.nbytes - size))
+        return np.empty(size, np.uint8)
+
+    def tidy(self, limit: int) -> None:
+        try:
+            while self.returned:
+                block = self.returned.popleft()
+                self.by_size.setdefault(len(block), []).append(block)
+                self.nbytes += len(block)
+            for size in list(self.by_size) if self.nbytes > limit else ():
+                while self.by_size[size] and self.nbytes > limit:
+                    self.nbytes -= len(self.by_size[size].pop())
+        except IndexError:  # another thread took it first
+            pass
+
+
+_pool = _Pool()
+
+
+class HostBuffer(Buffer):
+    """Memory of our own. Arrays that view it hold its `block`, which shows in the block's reference count."""
+
+    __slots__ = ("block", "nbytes", "ptr", "start")
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = 0
+        try:
+            size = nbytes + ALIGNMENT
+            self.block = np.empty(size, np.uint8) if nbytes < _SMALLEST_KEPT else _pool.take(size)
+        except (MemoryError, ValueError):
+            raise MemoryError(f"cannot allocate {nbytes} bytes") from None
+        address = _address(_as_char(self.block))  # type: ignore[arg-type]
+        self.start = start = -address % ALIGNMENT
+        self.ptr = address + start
+        self.nbytes = nbytes
+        COUNTS.live_bytes = live = COUNTS.live_bytes + nbytes
+        if live > COUNTS.peak_bytes:
+            COUNTS.peak_bytes = live
+
+    def is_exported(self) -> bool:
+        return sys.getrefcount(self.block) > 2
+
+    def __del__(self, counts: Any = COUNTS, pool: _Pool = _pool, references: Any = sys.getrefcount) -> None:
+        counts.live_bytes -= self.nbytes
+        if 1 << 16 <= self.nbytes <= 1 << 30 and references(self.block) <= 2:
+            pool.returned.append(self.block)
+
+
+class BorrowedBuffer(Buffer):
+    """The memory of someone else's array, from its first element to its last."""
+
+    borrowed = True
+    start = 0
+
+    def __init__(self, array: NDArray[Any], count: int) -> None:
+        if not array.flags.c_contiguous:
+            array = np.lib.stride_tricks.as_strided(array, (count,), (array.itemsize,))
+        self.block: Block = array.reshape(-1).view(np.uint8)
+        self.ptr = self.block.ctypes.data
+        self.nbytes = len(self.block)
+
+    def is_exported(self) -> bool:
+        """False once the array that owns the memory, and every view of it, is ours alone."""
+        link: Any = self.block
+        if sys.getrefcount(link) > 3:  # ours, this local, and the call's
+            return True
+        while isinstance(link.base, np.ndarray):
+            link = link.base
+            if sys.getrefcount(link) > 3:
+                return True
+        return link.base is not None
+
+
+class HostMemory:
+    """The memory half of a back end."""
+
+    allocate: Any = HostBuffer
+
+    def upload(self, array: NDArray[Any]) -> Buffer:
+        buffer = HostBuffer(array.nbytes)
+        np.ndarray(array.shape, array.dtype, buffer.block, buffer.start)[...] = array
+        return buffer
+
+    def download(self, buffer: Any) -> Block:
+        return buffer.block[buffer.start : buffer.start + buffer.nbytes]
+
+    def copy(self, buffer: Buffer) -> Buffer:
+        result = HostBuffer(buffer.nbytes)
+        ctypes.memmove(result.ptr, buffer.ptr, buffer.nbytes)
+        return result

@@ -1,0 +1,56 @@
+"""What the runtime needs of a back end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lissom.graph.symbolic import Graph
+from lissom.shapes.algebra import Int
+
+
+class Buffer:
+    """The memory of one computed value, packed in storage order."""
+
+    ptr: int
+    nbytes: int
+    error: Callable[[], Exception] | None = None  # set if the value depends on a failed check
+    derived: dict[Any, Buffer] | None = None  # copies in other layouts, made once
+    borrowed = False  # the memory is someone else's, so it is never written in passing
+
+    def is_exported(self) -> bool:
+        """Whether code outside Lissom can still reach the memory."""
+        return False
+
+
+@dataclass
+class Executable:
+    """`call(*sizes, *inputs, *scalars, *packed, *outputs)` fills the outputs.
+
+    `sizes` are those of `Graph.names`. An input that `updates` names is changed in place: the runtime passes
+    the same buffer for it and for its output.
+    """
+
+    call: Callable[..., None]
+    output_bytes: list[Int]  # the graph's outputs come first
+    updates: dict[int, int] = field(default_factory=dict)  # output number to input number
+    packed: list[tuple[int, bool, int]] = field(default_factory=list)  # input number, transposed, panel
+    listings: list[str] = field(default_factory=list)
+
+
+class Backend(Protocol):
+    def allocate(self, nbytes: int) -> Buffer: ...
+
+    def upload(self, array: NDArray[Any]) -> Buffer:
+        """A buffer with a copy of the array's elements, in row-major order."""
+
+    def download(self, buffer: Buffer) -> NDArray[np.uint8]:
+        """The buffer's bytes. On the CPU they are its own memory."""
+
+    def copy(self, buffer: Buffer) -> Buffer: ...
+
+    def build(self, graph: Graph) -> Executable: ...

@@ -1,0 +1,62 @@
+"""Gathers stages that work on the same rows, so that one kernel runs them while a row is in cache."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from lissom.compiler import expr
+from lissom.compiler.expr import Array, Expr
+from lissom.compiler.ir import Store
+from lissom.compiler.lowering import Stage
+
+LARGEST_GROUP = 24
+
+
+def loads(store: Store) -> list[Expr]:
+    return [part for part in expr.walk(*store.roots()) if part.kind == "load"]
+
+
+def arrays_read(stage: Stage) -> set[Array]:
+    parts = stage.attention
+    extra = [parts.scores, parts.values, parts.weights or parts.scores] if parts else []
+    return {part.detail for part in expr.walk(*stage.store.roots(), *extra) if part.kind == "load"}
+
+
+def _common_prefix(sequences: Iterable[Sequence[object]]) -> int:
+    count = 0
+    for column in zip(*sequences, strict=False):
+        if any(item != column[0] for item in column):
+            break
+        count += 1
+    return count
+
+
+def shared_depth(stores: Sequence[Store]) -> int:
+    """How many leading axes the statements share, each reading the others' results in its own row only."""
+    written = {store.array for store in stores}
+    reads = [load.index for store in stores for load in loads(store) if load.detail in written]
+    return _common_prefix([*(store.index for store in stores), *reads])
+
+
+def _stands_alone(stage: Stage) -> bool:
+    special = stage.attention is not None or stage.ordered is not None or stage.columnwise
+    return special or any(part.kind == "dot" for part in expr.walk(stage.store.value))
+
+
+def group(stages: Sequence[Stage]) -> list[list[Stage]]:
+    """Each stage joins the last group that it reads from, if they share rows. It only ever moves earlier."""
+    groups: list[list[Stage]] = []
+    closed: set[int] = set()
+    written_in: dict[Array, int] = {}
+    for stage in stages:
+        last = max((written_in.get(array, -1) for array in arrays_read(stage)), default=-1)
+        alone = _stands_alone(stage)
+        joins = last >= 0 and not alone and last not in closed and len(groups[last]) < LARGEST_GROUP
+        if not (joins and shared_depth([member.store for member in (*groups[last], stage)])):
+            last = len(groups)
+            groups.append([])
+        if alone:
+            closed.add(last)
+        groups[last].append(stage)
+        written_in[stage.store.array] = last
+    return groups

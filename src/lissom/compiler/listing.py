@@ -1,0 +1,88 @@
+"""A kernel as text. Names follow the order of first use, so equal kernels read the same and the text is the
+key under which their machine code is cached."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from lissom.compiler.expr import REDUCTIONS, Array, Axis, Computed, Expr
+from lissom.compiler.ir import Kernel, Loop, Statement
+from lissom.shapes import algebra
+from lissom.shapes.algebra import Int, Symbol
+
+Parameter = Array | Symbol | Expr  # memory, a size, or a run-time scalar
+
+
+class Listing:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.parameters: list[Parameter] = []
+        self.locals: list[Array] = []
+        self._names: dict[Any, str] = {}
+        self._counts: Counter[str] = Counter()
+        self._lines: list[str] = []
+        self._indent = ""
+        self._say(f"parallel {', '.join(map(self._range, kernel.grid))}")
+        self._block(kernel.body)
+        self.text = "\n".join(self._lines)
+
+    def _say(self, line: str) -> None:
+        self._lines.append(self._indent + line)
+
+    def _new(self, thing: Any, prefix: str) -> str:
+        name = self._names[thing] = f"{prefix}{self._counts[prefix]}"
+        self._counts[prefix] += 1
+        return name
+
+    def _block(self, body: tuple[Statement, ...]) -> None:
+        self._indent += "  "
+        for part in body:
+            if isinstance(part, Loop):
+                self._say(f"for {self._range(part.axis)}")
+                self._block(part.body)
+            else:
+                tile = ", ".join(map(self._range, part.axes))
+                mask = f" if {self._expr(part.mask)}" if part.mask else ""
+                target = self._element(part.array, part.index)
+                self._say(
+                    f"{target} {part.how or ''}= {self._expr(part.value)}{mask}{tile and ' over '}{tile}"
+                )
+        self._indent = self._indent[:-2]
+
+    def _range(self, axis: Axis) -> str:
+        return f"{self._atom(axis)} < {self._index(axis.extent)}"
+
+    def _index(self, index: Int) -> str:
+        return algebra.render(index, self._atom)
+
+    def _atom(self, atom: Any) -> str:
+        if isinstance(atom, Computed):
+            return f"{'count' if atom.low == 0 else 'int'}({self._expr(atom.expr)})"
+        if atom not in self._names and not isinstance(atom, Axis):
+            self.parameters.append(atom)
+        return self._names.get(atom) or self._new(atom, "i" if isinstance(atom, Axis) else "n")
+
+    def _element(self, array: Array, index: tuple[Int, ...]) -> str:
+        if array not in self._names:
+            (self.locals if array.local else self.parameters).append(array)
+            shape = f"[{', '.join(map(self._index, array.shape))}]" if array.local else "*"
+            self._say(f"{self._new(array, 'local' if array.local else 'a')}: {array.dtype.name}{shape}")
+        return f"{self._names[array]}[{', '.join(map(self._index, index))}]"
+
+    def _expr(self, expr: Expr) -> str:
+        if expr.kind == "const":
+            return f"{expr.dtype.name}({expr.detail!r})"
+        if expr not in self._names:
+            head = expr.kind
+            if expr.kind == "scalar":
+                self.parameters.append(expr)
+            elif expr.kind == "index":
+                head = f"index({self._index(expr.index[0])})"
+            elif expr.kind == "load":
+                head = self._element(expr.detail, expr.index) + (" if " if expr.args else "")
+            elif expr.kind in REDUCTIONS:
+                head = f"{expr.kind} {expr.detail[0]} over {self._range(expr.detail[1])} "
+            args = f"({', '.join([self._expr(arg) for arg in expr.args])})" if expr.args else ""
+            self._say(f"{self._new(expr, 'v')}: {expr.dtype.name} = {head}{args}")
+        return self._names[expr]

@@ -1,0 +1,268 @@
+"""Writes each stored node as one statement over its whole shape, with the nodes that it inlines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lissom.compiler import expr
+from lissom.compiler.addressing import Addressing
+from lissom.compiler.expr import Array, Axis, Expr
+from lissom.compiler.fusion import Fusion
+from lissom.compiler.ir import Store
+from lissom.graph import elementwise, layout
+from lissom.graph.node import ELEMENTWISE, Node, const_value
+from lissom.graph.reductions import ATTEND, MATMUL, REDUCE
+from lissom.graph.symbolic import Graph
+from lissom.shapes import algebra, sizes
+from lissom.shapes.algebra import Int
+from lissom.shapes.sizes import Shape
+
+Index = tuple[Int, ...]
+
+
+@dataclass
+class Attention:
+    """The parts of an attention stage, over its axes and `key`. The stage's statement gives the destination."""
+
+    query: Axis
+    key: Axis
+    feature: Axis
+    scores: Expr
+    values: Expr
+    weights: Expr | None
+    causal: bool
+
+
+@dataclass
+class Stage:
+    """The computation of one stored node. Loads still have one index a dimension, in storage order."""
+
+    store: Store
+    work: Int
+    ordered: tuple[Axis, ...] | None = None  # of a put: the axes along which writes may collide
+    attention: Attention | None = None
+    columnwise: bool = False  # it reduces the outermost dimension, so it shares no rows with its neighbours
+
+
+class Lowering:
+    def __init__(self, graph: Graph, fusion: Fusion, addressing: Addressing) -> None:
+        self.fusion = fusion
+        self.addressing = addressing
+        self.arrays = {node: self._new_array(node) for node in graph.inputs}
+        self._values: dict[tuple[Node, Index, Expr | None], Expr] = {}
+        self._inlined: dict[Node, None] = {}
+
+    def _dims(self, shape: Shape, order: Sequence[int] | None = None) -> list[int]:
+        """The dimensions that an array has, in storage order: all but those of size 1."""
+        batched = bool(sizes.ragged_dims(shape))
+        return [
+            dim for dim in order or sizes.storage_order(shape) if shape[dim] != 1 or (batched and dim == 0)
+        ]
+
+    def _stored(self, node: Node, index: Sequence[Int]) -> Index:
+        return tuple([index[dim] for dim in self._dims(node.shape, self.fusion.layouts.get(node))])
+
+    def _new_array(self, node: Node) -> Array:
+        return Array(node.dtype, self._stored(node, node.shape))
+
+    def _loop_over(self, shape: Shape, order: Sequence[int] | None = None) -> tuple[tuple[Axis, ...], Index]:
+        dims = self._dims(shape, order)
+        axes = self.addressing.axes(tuple([shape[dim] for dim in dims]))
+        return axes, tuple([axes[dims.index(dim)].poly if dim in dims else 0 for dim in range(len(shape))])
+
+    def stage(self, node: Node) -> Stage:
+        self._values.clear()
+        self._inlined.clear()
+        if node.op is layout.PUT:
+            stage = self._put(node)
+        else:
+            array = self._new_array(node)
+            axes, index = self._loop_over(node.shape, self.fusion.layouts.get(node))
+            if node.op is ATTEND:
+                stage = self._attend(node, array, axes, index)
+            else:
+                stage = Stage(
+                    Store(array, axes, self._stored(node, index), self._compute(node, index, None)), 0
+                )
+            stage.work += 4 * node.type.numel
+        stage.work += sum(map(_work, self._inlined))
+        stage.columnwise = any(
+            part.op is REDUCE and dim in part.sig.attrs[1]
+            for part in self._inlined
+            for source in part.inputs[:1]
+            for dim in self._dims(source.shape)[:1]
+        )
+        self.arrays[node] = stage.store.array
+        return stage
+
+    def _put(self, node: Node) -> Stage:
+        (base, values, *indices), shape, (how, distinct) = node.inputs, node.sig.sizes, node.sig.attrs
+        axes, index = self._loop_over(shape)
+        places = [expr.to_index(self._broadcast(part, index, None)) for part in indices]
+        packed = len(places) == 1
+        mask = None if distinct else self._in_range((base.type.numel,) if packed else base.shape, places)
+        target = tuple(places) if packed else self._stored(base, places)
+        store = Store(self.arrays[base], axes, target, self._broadcast(values, index, None), mask, how)
+        ordered = () if distinct else tuple(axis for axis in axes if axis.poly not in places)
+        return Stage(store, 4 * sizes.numel(shape), ordered)
+
+    def _attend(self, node: Node, array: Array, axes: tuple[Axis, ...], index: Index) -> Stage:
+        scores, values, *weights = node.inputs
+        query, feature = (Axis(1) if part == 0 else algebra.as_atom(part) for part in index[-2:])
+        assert isinstance(query, Axis) and isinstance(feature, Axis)
+        key = self.addressing.axis(sizes.common(scores.shape[-1], values.shape[-2]), index[0])
+        pair = (*index[:-1], key.poly)
+        attention = Attention(
+            query,
+            key,
+            feature,
+            self._broadcast(scores, pair, None),
+            self._broadcast(values, (*index[:-2], key.poly, index[-1]), None),
+            self._broadcast(weights[0], pair, None) if weights else None,
+            node.sig.attrs,
+        )
+        store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
+        return Stage(store, scores.type.numel * (30 + _typical(node.shape[-1])), attention=attention)
+
+    def _in_range(self, shape: Shape, index: Sequence[Int]) -> Expr | None:
+        mask = None
+        for size, place in zip(shape, index, strict=True):
+            mask = expr.both(
+                mask, expr.in_range(place, self.addressing.length(size, index[0], mask is not None))
+            )
+        return mask
+
+    def _broadcast(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        """The node's value at the index of a shape that it broadcasts to."""
+        own = index[len(index) - len(node.shape) :]
+        return self.value(
+            node, tuple([0 if size == 1 else i for size, i in zip(node.shape, own, strict=True)]), mask
+        )
+
+    def value(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        """The node's value at `index`. Where `mask` is false the index may be out of range, and nothing is read."""
+        result = self._values.get((node, index, mask))
+        if result is None:
+            array = self.arrays.get(node)
+            result = (
+                expr.load(array, self._stored(node, index), mask)
+                if array
+                else self._compute(node, index, mask)
+            )
+            self._values[node, index, mask] = result
+        return result
+
+    def _compute(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        self._inlined[node] = None
+        if node.op is ELEMENTWISE:
+            name, dtype = node.sig.attrs
+            return expr.apply(
+                name, *[self._broadcast(source, index, mask) for source in node.inputs], to=dtype
+            )
+        return getattr(self, f"_at_{node.op.name}")(node, index, mask)
+
+    def _at_const(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        return expr.const(const_value(node), node.dtype)
+
+    def _at_scalar(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        return expr.scalar(node.data, node.dtype)
+
+    def _at_size(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        return expr.from_index(node.sig.sizes[0])
+
+    def _at_lengths(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        return expr.from_index(self.addressing.length(node.sig.sizes[0], index[0], mask is not None))
+
+    def _at_iota(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        return expr.from_index(index[node.sig.attrs])
+
+    def _at_positions(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        order = sizes.storage_order(node.shape)
+        shape, index = (tuple(part[dim] for dim in order) for part in (node.shape, index))
+        return expr.from_index(self.addressing.position(shape, index, mask is not None))
+
+    def _at_expand(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        return self._broadcast(node.inputs[0], index, mask)
+
+    def _at_arrange(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        places = dict(zip(node.sig.attrs, index, strict=True))
+        (source,) = node.inputs
+        return self.value(source, tuple([places.get(dim, 0) for dim in range(len(source.shape))]), mask)
+
+    def _at_reshape(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        (source,) = node.inputs
+        old: list[Int] = [0] * len(source.shape)
+        if source.type.ragged:
+            for a, b in zip((0, *source.type.ragged), (0, *node.type.ragged), strict=True):
+                old[a] = index[b]
+        for old_run, new_run in zip(
+            layout.dense_runs(source.shape), layout.dense_runs(node.shape), strict=True
+        ):
+            shapes = source.shape[old_run.start : old_run.stop], node.shape[new_run.start : new_run.stop]
+            for olds, news in sizes.reshape_groups(*shapes):
+                flat: Int = 0
+                for dim in news:
+                    flat = flat * shapes[1][dim] + index[new_run[dim]]
+                for dim in reversed(olds):
+                    size = shapes[0][dim]
+                    flat, old[old_run[dim]] = (flat // size, flat % size) if dim != olds[0] else (0, flat)
+        return self._broadcast(source, tuple(old), mask)
+
+    def _at_pack(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        (source,) = node.inputs
+        row = self.addressing.row_of(source.shape[1], index[0], mask is not None)
+        start = self.addressing.start(source.shape[1], row, mask is not None)
+        return self.value(source, (row, index[0] - start, *index[1:]), mask)
+
+    def _at_unpack(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        start = self.addressing.start(node.shape[1], index[0], mask is not None)
+        return self.value(node.inputs[0], (start + index[1], *index[2:]), mask)
+
+    def _at_gather(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        source, *indices = node.inputs
+        places = tuple([expr.to_index(self._broadcast(part, index, mask)) for part in indices])
+        inside = None if node.sig.attrs[0] else self._in_range(source.shape, places)
+        mask = expr.both(mask, inside)
+        value = self._broadcast(source, places, mask)
+        return (
+            value
+            if inside is None or (value.kind == "load" and value.args == (mask,))
+            else inside.where(value, 0)
+        )
+
+    def _at_reduce(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        (source,), (how, dims) = node.inputs, node.sig.attrs
+        row = index[0] if index else 0
+        axes = {
+            dim: self.addressing.axis(source.shape[dim], row)
+            for dim in self._dims(source.shape)
+            if dim in dims
+        }
+        kept = iter(index)
+        inner = [
+            axes[dim].poly if dim in axes else 0 if dim in dims else next(kept)
+            for dim in range(len(source.shape))
+        ]
+        value = self.value(source, tuple(inner), mask)
+        for axis in reversed(axes.values()):
+            value = expr.reduce(how, axis, value)
+        return value
+
+    def _at_matmul(self, node: Node, index: Index, mask: Expr | None) -> Expr:
+        a, b = node.inputs
+        inner = self.addressing.axis(sizes.common(a.shape[-1], b.shape[-2]), index[0])
+        left = self._broadcast(a, (*index[:-1], inner.poly), mask)
+        return expr.dot(inner, left, self._broadcast(b, (*index[:-2], inner.poly, index[-1]), mask))
+
+
+def _typical(size: sizes.Dim) -> Int:
+    return size.longest if sizes.is_ragged(size) else size
+
+
+def _work(node: Node) -> Int:
+    if node.op is ELEMENTWISE:
+        return elementwise.cost(node.sig.attrs[0]) * node.type.numel
+    if node.op is MATMUL:
+        return node.type.numel * _typical(node.inputs[0].shape[-1]) + 4 * node.inputs[1].type.numel
+    return 3 * node.inputs[0].type.numel if node.op is REDUCE else 0

@@ -1,0 +1,197 @@
+"""The primitives that move values without computing: index sources, layout changes, gather and put."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from lissom.graph.node import Node, Op, Type, const
+from lissom.shapes import algebra, sizes
+from lissom.shapes.dtypes import dtype, int64
+from lissom.shapes.sizes import Dim, Shape
+
+Result = tuple[dtype, Shape]
+
+
+def _indices(_: Any, shape: Shape) -> Result:
+    sizes.check_shape("arange", shape)
+    return int64, shape
+
+
+SIZE = Op("size", lambda _, __: (int64, ()), cheap=True)
+LENGTHS = Op("lengths", lambda _, ragged: (int64, (ragged[0].rows,)), cheap=True)
+IOTA = Op("iota", _indices, cheap=True)  # the index along dimension `attrs`
+POSITIONS = Op("positions", _indices, cheap=True)  # where each element lies in a packed tensor of this shape
+
+
+def size(value: algebra.Int) -> Node:
+    return const(value, int64) if isinstance(value, int) else SIZE(None, (value,))
+
+
+def iota(shape: Shape, dim: int) -> Node:
+    return IOTA(dim, shape)
+
+
+def length(value: Dim, rank: int) -> Node:
+    """A size as a number that broadcasts against a tensor of `rank` dimensions: one a row if it is ragged."""
+    return (
+        arrange(LENGTHS(None, (value,)), (0, *[None] * (rank - 1))) if sizes.is_ragged(value) else size(value)
+    )
+
+
+def expand_rule(_: None, shape: Shape, x: Type) -> Result:
+    sizes.check_shape("expand", shape)
+    if len(shape) < len(x.shape) or (x.ragged and len(shape) > len(x.shape)):
+        raise RuntimeError(f"expand: shape {x.shape} cannot take the rank of {shape}")
+    for dim in range(-len(x.shape), 0):
+        old, new = x.shape[dim], shape[dim]
+        if not (
+            old == 1 or sizes.equal(old, new) or sizes.equal(old, 1) or sizes.common(old, new) is not None
+        ):
+            raise RuntimeError(
+                f"expand: shape {x.shape} does not broadcast to {shape} at dimension {len(shape) + dim}: "
+                f"{sizes.mismatch(old, new)}"
+            )
+    return x.dtype, shape
+
+
+EXPAND = Op("expand", expand_rule, cheap=True)
+
+
+def expand(x: Node, shape: Shape) -> Node:
+    return x if x.shape == shape else EXPAND(None, shape, x)
+
+
+def _arrange(order: tuple[int | None, ...], _: Shape, x: Type) -> Result:
+    if x.ragged and order[0] != 0:
+        raise RuntimeError(
+            f"the batch of a ragged tensor of shape {x.shape} must stay dimension 0, as its lengths depend on it; "
+            "use to_padded_tensor() or values() first"
+        )
+    for dim, value in enumerate(x.shape):
+        if dim not in order and not sizes.equal(value, 1):
+            raise RuntimeError(f"cannot drop dimension {dim} of shape {x.shape}")
+    return x.dtype, tuple([1 if dim is None else x.shape[dim] for dim in order])
+
+
+# Permutes. `attrs` lists the source of each dimension; None adds one of size 1, and one left out has size 1.
+ARRANGE = Op("arrange", _arrange, cheap=True)
+
+
+def arrange(x: Node, order: Sequence[int | None]) -> Node:
+    if x.op is ARRANGE:
+        x, order = x.inputs[0], [None if dim is None else x.sig.attrs[dim] for dim in order]
+    return x if list(order) == list(range(len(x.shape))) else ARRANGE(tuple(order), (), x)
+
+
+def transpose(x: Node) -> Node:
+    """Swaps the last two dimensions."""
+    rank = len(x.shape)
+    return arrange(x, (*range(rank - 2), rank - 1, rank - 2))
+
+
+def dense_runs(shape: Shape) -> list[range]:
+    """The runs of dimensions that a reshape may regroup: those between the batch and the ragged ones."""
+    ragged = sizes.ragged_dims(shape)
+    if not ragged:
+        return [range(len(shape))]
+    return [range(start + 1, stop) for start, stop in zip((0, *ragged), (*ragged, len(shape)), strict=True)]
+
+
+def _reshape(free: int | None, shape: Shape, x: Type) -> Result:
+    ragged = sizes.ragged_dims(shape)
+    fits = len(ragged) == len(x.ragged) and (not ragged or sizes.equal(x.shape[0], shape[0]))
+    fits = fits and all(sizes.equal(x.shape[a], shape[b]) for a, b in zip(x.ragged, ragged, strict=True))
+    for old_run, new_run in zip(dense_runs(x.shape), dense_runs(shape), strict=False):
+        old, new = x.shape[old_run.start : old_run.stop], shape[new_run.start : new_run.stop]
+        if fits and any(isinstance(value, algebra.Poly) for value in old + new):
+            # Tie the sizes run by run, so that splitting heads leaves the batch's index alone.
+            hints = [tuple(map(sizes.hint, part)) for part in (old, new)]
+            for a, b in sizes.reshape_groups(*hints, new_run.index(free) if free in new_run else None):  # type: ignore[arg-type]
+                fits = fits and sizes.equal(
+                    algebra.product(old[i] for i in a), algebra.product(new[i] for i in b)
+                )
+        else:
+            fits = fits and algebra.product(old) == algebra.product(new)
+    if not fits and x.ragged:
+        raise RuntimeError(
+            f"shape {list(shape)} is invalid for a ragged input of shape {list(x.shape)}: keep the batch, and "
+            "the ragged dimension as -1, or merge those two; only the other dimensions split and merge"
+        )
+    if not fits:
+        raise RuntimeError(f"shape '{list(shape)}' is invalid for input of size {x.numel}")
+    return x.dtype, shape
+
+
+RESHAPE = Op("reshape", _reshape, cheap=True, featured=True)  # `attrs` is the dimension given as -1, if any
+
+
+def reshape(x: Node, shape: Shape) -> Node:
+    if x.op is RESHAPE:
+        x = x.inputs[0]
+    return x if x.shape == shape else RESHAPE(None, shape, x)
+
+
+def _pack(_: None, __: Shape, x: Type) -> Result:
+    if x.ragged != (1,):
+        raise RuntimeError(f"packing needs dimension 1 to be the only ragged one, but the shape is {x.shape}")
+    return x.dtype, (x.shape[1].total, *x.shape[2:])
+
+
+def _unpack(_: None, ragged: Shape, x: Type) -> Result:
+    if x.ragged or not x.shape or not sizes.equal(x.shape[0], ragged[0].total):
+        raise RuntimeError(f"values of shape {x.shape} do not fill rows of {ragged[0].total} elements in all")
+    return x.dtype, (ragged[0].rows, ragged[0], *x.shape[1:])
+
+
+PACK = Op("pack", _pack, cheap=True)  # (batch, ragged, ...) to (total, ...)
+UNPACK = Op("unpack", _unpack, cheap=True)
+
+
+def pack(x: Node) -> Node:
+    return x.inputs[0] if x.op is UNPACK else PACK(None, (), x)
+
+
+def _gather(_: Any, shape: Shape, x: Type, *indices: Type) -> Result:
+    sizes.check_shape("gather", shape)
+    return x.dtype, shape
+
+
+GATHER = Op("gather", _gather)
+
+
+def gather(
+    x: Node, shape: Shape, indices: Sequence[Node], *, trusted: bool = False, once: bool = False
+) -> Node:
+    """`x[indices]`, with one int64 index a dimension, each broadcasting to `shape`.
+
+    An index out of range gives zero, unless the caller vouches that there is none (`trusted`). `once` says
+    that no element is read twice, so that computing `x` where it is read wastes nothing.
+    """
+    return GATHER((trusted, once), shape, x, *indices)
+
+
+def gather_along(
+    x: Node, dim: int, shape: Shape, index: Node, *, trusted: bool = False, once: bool = False
+) -> Node:
+    """A gather that moves dimension `dim` only."""
+    indices = [index if other == dim else iota(shape, other) for other in range(len(shape))]
+    return gather(x, shape, indices, trusted=trusted, once=once)
+
+
+# The converse of gather: (base, values, *indices) gives `base` with `values` written at `indices`, all of
+# which broadcast to `sizes`. A lone index holds packed positions, whatever the rank. `attrs` is (how, distinct).
+# `how` is None to overwrite, or the primitive that combines old and new. With `distinct`, the places are in
+# range and do not repeat; without, writes apply in order and those out of range are skipped.
+PUT = Op("put", lambda _, __, base, *___: (base.dtype, base.shape))
+
+
+def put(
+    base: Node,
+    shape: Shape,
+    indices: Sequence[Node],
+    values: Node,
+    how: str | None = None,
+    distinct: bool = False,
+) -> Node:
+    return PUT((how, distinct), shape, base, values, *indices)

@@ -1,0 +1,235 @@
+"""Nodes, their types, and the memoised step from an op and its operands' types to the result's type."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from lissom.graph.elementwise import Arithmetic, result_dtype
+from lissom.shapes import dtypes, sizes
+from lissom.shapes.devices import device
+from lissom.shapes.dtypes import dtype
+from lissom.shapes.memo import MEMO, remember
+from lissom.shapes.sizes import Shape
+
+MOST_DIMENSIONS = 64
+
+
+class Type:
+    """All that is known of a value before it is computed. Get one from `type_of`, which reuses equal ones.
+
+    A value that can be made anywhere, such as a constant, has no device. Outside the expansion of a composite,
+    that means a Python scalar.
+    """
+
+    __slots__ = ("device", "dtype", "leaf", "nbytes", "numel", "ragged", "shape")
+
+    def __init__(self, dtype: dtype, shape: Shape, device: device | None) -> None:
+        if len(shape) > MOST_DIMENSIONS:
+            raise RuntimeError(f"a tensor has at most {MOST_DIMENSIONS} dimensions, not {len(shape)}")
+        self.dtype = dtype
+        self.shape = shape
+        self.device = device
+        self.ragged = sizes.ragged_dims(shape)
+        self.numel = sizes.numel(shape)
+        self.nbytes = self.numel * dtype.itemsize
+        if isinstance(self.nbytes, int) and (self.nbytes >> 63 or (not self.nbytes and _overflows(shape))):
+            raise RuntimeError(f"storage size calculation overflowed with sizes={list(shape)}")
+        self.leaf: Signature | None = None
+
+
+def _overflows(shape: Shape) -> bool:
+    return any(isinstance(size, int) and size >> 63 for size in shape)
+
+
+def type_of(dtype: dtype, shape: Shape, device: device | None) -> Type:
+    key = (dtype, shape, device)
+    return MEMO.get(key) or remember(key, Type(dtype, shape, device))
+
+
+Rule = Callable[..., tuple[dtype, Shape]]
+
+
+class Op:
+    """A kind of node.
+
+    `infer(attrs, sizes, *types)` gives the result's dtype and shape, or raises. Programs are keyed on `attrs`,
+    while `sizes`, which are never negative, stay run-time arguments. A composite also has
+    `expand(attrs, sizes, *nodes)`, which spells it in primitives when a program is built.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        infer: Rule,
+        expand: Callable[..., Node] | None = None,
+        *,
+        cheap: bool = False,
+        placed: bool = False,
+        featured: bool = False,
+    ) -> None:
+        self.name = name
+        self.infer = infer
+        self.expand = expand
+        self.cheap = cheap  # not worth storing just because someone holds it: a view or a fill
+        self.placed = placed  # `attrs[0]` is the result's device
+        self.featured = (
+            featured  # the last size of a matrix that it makes is a feature size, worth building in
+        )
+
+    def __call__(self, attrs: Any, sizes: Shape, *inputs: Node) -> Node:
+        return Node(signature(self, attrs, sizes, *[node.type for node in inputs]), inputs)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+_tokens: dict[Any, int] = {}
+_token_numbers = itertools.count()
+
+
+class Signature:
+    """An op with its arguments and result type. `token` stands for all of it but the sizes' values."""
+
+    __slots__ = ("attrs", "op", "sizes", "token", "type")
+
+    def __init__(self, op: Op, attrs: Any, values: Shape, arity: int, type: Type) -> None:
+        self.op, self.attrs, self.sizes, self.type = op, attrs, values, type
+        structure = (op, attrs, arity, len(values), sizes.ragged_dims(values))
+        token = _tokens.get(structure)
+        if token is None:
+            if len(_tokens) > 1 << 16:
+                _tokens.clear()
+            token = _tokens[structure] = next(_token_numbers)
+        self.token = token
+
+
+def signature(op: Op, attrs: Any, values: Shape, *types: Type) -> Signature:
+    key = (op, attrs, values, types)
+    found = MEMO.get(key)
+    if found is None:
+        place = attrs[0] if op.placed else None
+        for type in types:
+            if type.device is not place and type.device:
+                if place:
+                    raise RuntimeError(
+                        f"{op}: expected all tensors on one device, but found {place} and {type.device}"
+                    )
+                place = type.device
+        dtype, shape = op.infer(attrs, values, *types)
+        found = remember(key, Signature(op, attrs, values, len(types), type_of(dtype, shape, place)))
+    return found
+
+
+class Clock:
+    """Counts recorded ops and imported bytes. The age of a node's oldest pending ancestor on this clock bounds
+    the work that it holds, which lets the runtime keep a budget without walking the graph."""
+
+    __slots__ = ("now", "patience")
+
+    def __init__(self) -> None:
+        self.now = 0
+        self.patience = 0  # the age at which the runtime wants to look at a new node
+
+
+CLOCK = Clock()
+BYTES_A_TICK = 1 << 16
+NEVER = sys.maxsize
+
+
+class Node(Arithmetic):
+    """One value. It never changes, though once computed it becomes a leaf and lets go of its inputs.
+
+    `data` is a leaf's buffer, a scalar's number, or where in the user's code a checked op was called.
+    """
+
+    __slots__ = ("born", "data", "inputs", "sig", "type")
+
+    def __init__(self, sig: Signature, inputs: tuple[Node, ...], data: Any = None) -> None:
+        self.sig = sig
+        self.type = sig.type
+        self.inputs = inputs
+        self.data = data
+        born = CLOCK.now
+        for node in inputs:
+            if node.born < born:
+                born = node.born
+        self.born = born
+
+    @property
+    def op(self) -> Op:
+        return self.sig.op
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> dtype:  # type: ignore[override]
+        return self.type.dtype
+
+    def become_leaf(self, type: Type, data: Any) -> None:
+        self.data = data
+        self.sig = type.leaf or leaf_signature(type)
+        self.type = type
+        self.inputs = ()
+        self.born = NEVER
+
+    def constant(self, value: float) -> Node:
+        return const(value, self.dtype)
+
+    @staticmethod
+    def combine(name: str, *args: Node, to: dtypes.dtype | None = None) -> Node:
+        return ELEMENTWISE((name, to or result_dtype(name, args[-1].dtype)), (), *args)
+
+
+def _elementwise(attrs: tuple[str, dtype], _: Shape, *types: Type) -> tuple[dtype, Shape]:
+    return attrs[1], sizes.broadcast(attrs[0], *[type.shape for type in types])
+
+
+LEAF = Op("leaf", lambda attrs, shape: (attrs[1], shape), placed=True, featured=True)
+SCALAR = Op("scalar", lambda dtype, _: (dtype, ()), cheap=True)
+CONST = Op("const", lambda attrs, _: (attrs[0], ()), cheap=True)
+ELEMENTWISE = Op("elementwise", _elementwise)
+
+
+def leaf_signature(type: Type) -> Signature:
+    # The signature gets a twin of the type, as a cycle would keep ragged lengths alive until a collection.
+    twin = Type(type.dtype, type.shape, type.device)
+    type.leaf = Signature(LEAF, (type.device, type.dtype), type.shape, 0, twin)
+    return type.leaf
+
+
+def leaf(type: Type, data: Any) -> Node:
+    node = Node.__new__(Node)
+    node.become_leaf(type, data)
+    return node
+
+
+def const(value: float, dtype: dtype) -> Node:
+    """A number that is built into the program."""
+    value = dtypes.wrap_around(value, dtype)
+    return CONST((dtype, repr(value)), ())  # as text, since 0.0 == -0.0 and nan != nan
+
+
+def const_value(node: Node) -> float:
+    dtype, text = node.sig.attrs
+    return float(text) if dtype.is_floating_point else text == "True" if dtype is dtypes.bool_ else int(text)
+
+
+def topological(roots: Iterable[Node]) -> list[Node]:
+    """`roots` and their ancestors, each after its inputs."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        node, ready = stack.pop()
+        if ready:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend((source, False) for source in reversed(node.inputs))
+    return order

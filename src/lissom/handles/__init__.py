@@ -1,0 +1,1 @@
+"""The handle that users hold: its storage cell, its views, writes, and memory shared with NumPy."""

@@ -1,0 +1,83 @@
+"""The storage that aliases share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lissom.graph.node import BYTES_A_TICK, CLOCK, Node, Type, leaf
+from lissom.handles.view import View
+from lissom.runtime.devices import BACKENDS, LOCK
+from lissom.runtime.evaluate import read
+from lissom.runtime.program import references
+from lissom.shapes import strides
+
+
+def upload(array: NDArray[Any], type: Type) -> Node:
+    """A leaf with a copy of `array`, whose elements are in storage order."""
+    CLOCK.now += array.nbytes // BYTES_A_TICK
+    return leaf(type, BACKENDS[type.device].upload(array))
+
+
+def host_array(node: Node, view: View | None = None) -> NDArray[Any]:
+    """A node's value, or an exact dense view of it, as an array over its own memory where that is on the host.
+    A ragged value comes packed, as one dimension."""
+    memory = BACKENDS[node.type.device].download(read(node))
+    dtype = node.type.dtype.numpy
+    if view is None:
+        return np.ndarray((node.type.numel,) if node.type.ragged else node.type.shape, dtype, memory)
+    if not view.type.numel:
+        return np.ndarray(view.type.shape, dtype, memory)
+    steps = tuple([stride * dtype.itemsize for stride in view.strides])
+    return np.ndarray(view.type.shape, dtype, memory, view.offset * dtype.itemsize, steps)
+
+
+class Cell:
+    """Holds the current value of a base tensor, whose elements in storage order are the storage. A write puts a
+    new node here, so earlier readers keep the earlier value.
+
+    While the memory is `shared` with outsiders, the node is a leaf that no other node reads: a read takes a
+    snapshot, and a write happens at once.
+    """
+
+    __slots__ = ("node", "pinned", "shared", "version")
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.version = 0
+        self.shared = False
+        self.pinned = False  # a bare pointer has been given out, so sharing never ends
+
+    def is_shared(self) -> bool:
+        if self.shared and not (self.pinned or self.node.data.is_exported()):
+            self.shared = False
+        return self.shared
+
+    def share(self) -> None:
+        """Gets the memory ready to be handed out."""
+        if not self.shared:
+            with LOCK:
+                buffer = read(self.node)
+                if references([self.node])[0] > 1 or buffer.borrowed:  # its other readers keep the original
+                    self.node = leaf(self.node.type, BACKENDS[self.node.type.device].copy(buffer))
+                self.node.data.derived = None
+                self.shared = True
+
+    def snapshot(self, view: View | None) -> Node:
+        if (
+            view
+            and is_plain(view)
+            and view.type.device.type == "cpu"
+            and not strides.overlaps_itself(view.type.shape, view.strides)
+        ):  # type: ignore[union-attr]
+            return upload(host_array(self.node, view), view.type)
+        CLOCK.now += self.node.type.nbytes // BYTES_A_TICK
+        copy = leaf(self.node.type, BACKENDS[self.node.type.device].copy(self.node.data))
+        return view.of(copy) if view else copy
+
+
+def is_plain(view: View) -> bool:
+    """Whether a strided array can stand for the view."""
+    return view.exact and not view.type.ragged

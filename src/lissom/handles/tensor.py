@@ -1,0 +1,234 @@
+"""`Tensor`: a handle on a value, and all that can be said of it without computing anything.
+
+The operations are attached to the class where they are defined, in `lissom.ops`.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from lissom.graph.node import CLOCK, LEAF, Node, Type
+from lissom.handles.cell import Cell
+from lissom.handles.view import View
+from lissom.runtime.budget import attend
+from lissom.shapes import devices, dtypes, sizes
+from lissom.shapes.ragged import Ragged
+from lissom.shapes.strides import StorageInfo
+
+
+class Size(tuple[Any, ...]):
+    """A tensor's shape. A ragged dimension holds a ragged size."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        return sizes.numel(self) if sizes.ragged_dims(self) else math.prod(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        return Size(tuple.__getitem__(self, key)) if isinstance(key, slice) else tuple.__getitem__(self, key)
+
+    def __add__(self, other: Any) -> Size:
+        return Size(tuple.__add__(self, other))
+
+    def __repr__(self) -> str:
+        return f"lissom.Size({list(self)})"
+
+
+class Tensor:
+    """A dense or ragged tensor. Operations on it are recorded, and run when a value is read."""
+
+    # A tensor that has never been viewed or written holds its node itself. The rest are class-level defaults,
+    # so that making a tensor sets two attributes.
+    _node: Node | None
+    _type: Type
+    _cell: Cell | None = None
+    _view: View | None = None
+    _base: Tensor | None = None
+    _requires_grad = False
+
+    __array_priority__ = 1000  # so that `array + tensor` comes to us
+
+    def __init__(self, *_: Any) -> None:
+        raise TypeError(
+            "make tensors with lissom.tensor(data), or with a factory such as lissom.zeros(shape)"
+        )
+
+    def _read(self) -> Node:
+        """The present value. Hot paths spell it `t._node or t._read()`."""
+        cell = self._cell
+        if cell is None:
+            return self._node  # type: ignore[return-value]
+        if cell.shared and cell.is_shared():
+            return cell.snapshot(self._view)
+        return self._view.of(cell.node) if self._view else cell.node
+
+    def _storage(self) -> Cell:
+        if self._cell is None:
+            self._cell = Cell(self._node)  # type: ignore[arg-type]
+            self._node = None
+        return self._cell
+
+    def _layout(self) -> View:
+        return self._view or View(self._type)
+
+    def _adopt(self, other: Tensor) -> None:
+        """Becomes another name for `other`'s elements."""
+        self._cell, self._view, self._type, self._node = other._storage(), other._view, other._type, None
+
+    @property
+    def shape(self) -> Size:
+        return Size(self._type.shape)
+
+    @overload
+    def size(self) -> Size: ...
+    @overload
+    def size(self, dim: int) -> Any: ...
+    def size(self, dim: int | None = None) -> Any:
+        return Size(self._type.shape) if dim is None else self._type.shape[self._existing(dim)]
+
+    def _existing(self, dim: int) -> int:
+        if not self._type.shape:
+            raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
+        return sizes.wrap_dim(dim, len(self._type.shape))
+
+    def opt_size(self, dim: int) -> int | None:
+        """The size of a dimension if every row has the same, else None."""
+        size = self.size(dim)
+        if isinstance(size, Ragged):
+            return size.longest if size.longest == size.shortest else None
+        return size
+
+    def __len__(self) -> int:
+        if not self._type.shape:
+            raise TypeError("len() of a 0-d tensor")
+        return self._type.shape[0]
+
+    def dim(self) -> int:
+        return len(self._type.shape)
+
+    ndim = property(dim)
+
+    def numel(self) -> int:
+        return self._type.numel
+
+    @property
+    def dtype(self) -> dtypes.dtype:
+        return self._type.dtype
+
+    @property
+    def device(self) -> devices.device:
+        return self._type.device  # type: ignore[return-value]
+
+    @property
+    def is_nested(self) -> bool:
+        return bool(self._type.ragged)
+
+    @property
+    def is_lazy(self) -> bool:
+        """True until the value has been computed."""
+        return (self._node or self._storage().node).op is not LEAF
+
+    def is_floating_point(self) -> bool:
+        return self._type.dtype.is_floating_point
+
+    def element_size(self) -> int:
+        return self._type.dtype.itemsize
+
+    def stride(self, dim: int | None = None) -> Any:
+        return self._layout().strides if dim is None else self._layout().strides[self._existing(dim)]
+
+    def storage_offset(self) -> int:
+        return self._view.offset if self._view else 0
+
+    def is_contiguous(self) -> bool:
+        return self._view is None or self._view.contiguous
+
+    def storage_info(self) -> StorageInfo:
+        """The shape, strides and offset, beside those of the root base."""
+        base = self if self._base is None else self._base
+        return StorageInfo(
+            self._type.shape,
+            self.stride(),
+            self.storage_offset(),
+            base._type.shape,
+            base.stride(),
+            self.is_contiguous(),
+        )
+
+    @property
+    def _version(self) -> int:
+        return self._cell.version if self._cell else 0
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted and not self._type.dtype.is_floating_point:
+            raise RuntimeError("only Tensors of floating point dtype can require gradients")
+        self._requires_grad = bool(wanted)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Tensor:
+        self.requires_grad = requires_grad
+        return self
+
+    def detach(self) -> Tensor:
+        """An alias that takes no part in gradients."""
+        result = _new(Tensor)
+        result._adopt(self)
+        return result
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, other: Tensor) -> None:
+        if not isinstance(other, Tensor):
+            raise TypeError(f"Variable data has to be a tensor, but got {type(other).__name__}")
+        self._adopt(other)
+
+    __hash__ = object.__hash__
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray: ...
+        def __getitem__(self, key: Any) -> Tensor: ...
+        def __setitem__(self, key: Any, value: Any) -> None: ...
+        def __neg__(self) -> Tensor: ...
+        def __add__(self, other: Any) -> Tensor: ...
+
+        __invert__ = __abs__ = __neg__
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
+        __floordiv__ = __mod__ = __pow__ = __rpow__ = __matmul__ = __and__ = __or__ = __xor__ = __add__
+        __lt__ = __le__ = __gt__ = __ge__ = __add__
+
+
+_new = object.__new__
+
+
+def wrap(node: Node) -> Tensor:
+    """A new tensor with this value. Every recorded op ends here, so this is where the budget is kept."""
+    result = _new(Tensor)
+    result._node = node
+    result._type = node.type
+    CLOCK.now = now = CLOCK.now + 1
+    if now - node.born > CLOCK.patience:
+        attend(node)
+    return result
+
+
+def alias(x: Tensor, view: View) -> Tensor:
+    """A tensor that shows `x`'s cell through `view`."""
+    result = _new(Tensor)
+    result._node = None
+    result._type = view.type
+    result._cell = x._cell or x._storage()
+    result._view = view
+    result._base = x if x._base is None else x._base
+    return result

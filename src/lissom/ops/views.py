@@ -1,0 +1,267 @@
+"""Views that regroup dimensions. A rule takes a `View` and plain arguments, and is worked out once for each."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lissom.graph import layout
+from lissom.handles.tensor import Tensor, alias, wrap
+from lissom.handles.view import View
+from lissom.ops.creation import parse_shape
+from lissom.ops.registry import method, numpy_names, public
+from lissom.shapes import sizes, strides
+from lissom.shapes.memo import MEMO, remember
+from lissom.shapes.sizes import Shape, wrap_dim
+
+
+def viewed(x: Tensor, rule: Callable[..., View | None], *args: Any) -> Any:
+    """The alias of `x` that `rule` gives, or None if the rule finds none."""
+    key = (rule, x._view or x._type, args)
+    view = MEMO.get(key) or remember(key, rule(x._layout(), *args))
+    return view and alias(x, view)
+
+
+def arranged(view: View, order: Sequence[int | None]) -> View:
+    shape, steps = strides.padded(view.type.shape), []
+    inner = 1
+    for dim in reversed(order):  # a new dimension strides over the one after it
+        steps.append(inner if dim is None else view.strides[dim])
+        inner = inner if dim is None else shape[dim] * view.strides[dim]
+    return view.then(layout.ARRANGE, tuple(order), (), tuple(steps[::-1]))
+
+
+def packed(view: View) -> View:
+    """The batch and the ragged dimension as one."""
+    even = len(view.strides) > 1 and view.strides[0] == strides.padded(view.type.shape)[1] * view.strides[1]
+    return view.then(layout.PACK, None, (), view.strides[1:], exact=even)
+
+
+def unpacked(view: View, ragged: Any) -> View:
+    batch_stride = strides.padded((ragged,))[0] * view.strides[0]
+    return view.then(layout.UNPACK, None, (ragged,), (batch_stride, *view.strides))
+
+
+def _permute(view: View, dims: tuple[int, ...]) -> View:
+    rank = len(view.type.shape)
+    if len(dims) != rank:
+        raise RuntimeError(f"permute: {len(dims)} dimensions given for a tensor of {rank}")
+    order = [wrap_dim(dim, rank) for dim in dims]
+    if len(set(order)) != rank:
+        raise RuntimeError("permute(): duplicate dims are not allowed.")
+    return arranged(view, order)
+
+
+@public
+def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
+    return viewed(input, _permute, parse_shape(order if dims is None else (dims,)))
+
+
+def _transpose(view: View, a: int, b: int) -> View:
+    order = list(range(len(view.type.shape)))
+    a, b = wrap_dim(a, len(order)), wrap_dim(b, len(order))
+    return arranged(view, [b if dim == a else a if dim == b else dim for dim in order])
+
+
+@public
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    return viewed(input, _transpose, operator.index(dim0), operator.index(dim1))
+
+
+@public
+def t(input: Tensor) -> Tensor:
+    if input.ndim > 2:
+        raise RuntimeError(f"t() expects a tensor with <= 2 dimensions, but self is {input.ndim}D")
+    return transpose(input, 0, -1)
+
+
+Tensor.T = property(lambda self: permute(self, *range(self.ndim - 1, -1, -1)))  # type: ignore[attr-defined]
+Tensor.mT = property(lambda self: transpose(self, -2, -1))  # type: ignore[attr-defined]
+
+
+def with_new_dim(view: View, dim: int) -> View:
+    order: list[int | None] = list(range(len(view.type.shape)))
+    order.insert(wrap_dim(dim, len(order) + 1), None)
+    return arranged(view, order)
+
+
+@public
+@numpy_names
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    return viewed(input, with_new_dim, operator.index(dim))
+
+
+def _squeeze(view: View, dims: tuple[int, ...] | None) -> View:
+    shape = view.type.shape
+    chosen = range(len(shape)) if dims is None else [wrap_dim(dim, len(shape)) for dim in dims]
+    kept = [
+        dim
+        for dim, size in enumerate(shape)
+        if size != 1 or dim not in chosen or (dim == 0 and view.type.ragged)
+    ]
+    return arranged(view, kept)
+
+
+@public
+@numpy_names
+def squeeze(input: Tensor, dim: Any = None) -> Tensor:
+    return viewed(input, _squeeze, None if dim is None else parse_shape((dim,)))
+
+
+def _expand(view: View, wanted: Shape) -> View:
+    old, extra = view.type.shape, len(wanted) - len(view.type.shape)
+    if extra < 0 or -1 in wanted[:extra]:
+        raise RuntimeError(f"expand: {list(wanted)} must give a size for each dimension added to {list(old)}")
+    shape = (
+        *wanted[:extra],
+        *(was if size == -1 else size for size, was in zip(wanted[extra:], old, strict=True)),
+    )
+    steps, padded = [0] * len(shape), strides.padded(shape)
+    for dim in reversed(range(len(shape))):
+        if dim >= extra:
+            steps[dim] = (
+                view.strides[dim - extra] if shape[dim] == old[dim - extra] or old[dim - extra] != 1 else 0
+            )
+        elif shape[dim] == 1 and old:
+            steps[dim] = steps[dim + 1] * padded[dim + 1]
+    return view.then(
+        layout.EXPAND, None, shape, tuple(steps), exact=sizes.ragged_dims(shape) == view.type.ragged
+    )
+
+
+@method
+def expand(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
+    return viewed(self, _expand, parse_shape(sizes if size is None else (size,)))
+
+
+@method
+def expand_as(self: Tensor, other: Tensor) -> Tensor:
+    return viewed(self, _expand, other._type.shape)
+
+
+def _filled_in(shape: Shape, old: Shape) -> Shape:
+    """`shape` with its -1 worked out. Among ragged sizes, a -1 stands for one that is missing."""
+    if shape.count(-1) > 1 and not sizes.ragged_dims(old):
+        raise RuntimeError("only one dimension can be inferred")
+    if any(isinstance(size, int) and size < -1 for size in shape):
+        raise RuntimeError(f"invalid shape dimension in {list(shape)}")
+    result = list(shape)
+    for ragged in [old[dim] for dim in sizes.ragged_dims(old)][len(sizes.ragged_dims(shape)) :]:
+        if -1 in result[1:]:
+            result[result.index(-1, 1)] = ragged
+    if -1 in result:
+        have, given = (
+            math.prod(size for size in part if isinstance(size, int) and size != -1) for part in (old, result)
+        )
+        if sizes.ragged_dims(old) and result[0] != -1:  # an empty batch says nothing of the rest
+            have, given = (
+                math.prod(size for size in part[1:] if isinstance(size, int) and size != -1)
+                for part in (old, result)
+            )
+        if not given and not have:
+            raise RuntimeError(
+                f"cannot reshape tensor of 0 elements into shape {list(shape)} because the unspecified dimension "
+                "size -1 can be any value and is ambiguous"
+            )
+        if not given or have % given or result.count(-1) > 1:
+            raise RuntimeError(f"shape '{list(shape)}' is invalid for input of shape {list(old)}")
+        result[result.index(-1)] = have // given
+    return tuple(result)
+
+
+def _reshape(view: View, shape: Shape, always: bool) -> View | None:
+    """None if it needs a copy. A ragged tensor has no strides to get wrong, so it can `always` be viewed."""
+    old = view.type
+    if old.ragged and not sizes.ragged_dims(shape) and -1 not in shape[1:]:
+        rest = math.prod(size for size in old.shape[2:] if isinstance(size, int))
+        if (
+            old.ragged != (1,)
+            or not shape
+            or (rest and (not math.prod(shape[1:]) or rest % math.prod(shape[1:])))
+        ):
+            raise RuntimeError(
+                f"shape {list(shape)} is invalid for a ragged input of shape {list(old.shape)}: keep the batch, and "
+                "the ragged dimension as -1, or merge those two; only the other dimensions split and merge"
+            )
+        view = packed(view)
+        if not (view.exact or always):
+            return None
+    elif sizes.ragged_dims(shape) == (1,) and not old.ragged:
+        flat = _reshape(view, (shape[1].total, *shape[2:]), always)
+        return flat and _reshape(unpacked(flat, shape[1]), shape, always)
+    new = _filled_in(shape, view.type.shape)
+    free = shape.index(-1) if -1 in shape else None
+    steps = strides.view_strides(view.type.shape, view.strides, new)
+    result = view.then(
+        layout.RESHAPE,
+        free,
+        new,
+        strides.dense_strides(new) if steps is None else steps,
+        exact=steps is not None,
+    )
+    return result if steps is not None or (always and old.ragged) else None
+
+
+def _reshaped(x: Tensor, shape: Shape) -> Tensor:
+    result = viewed(x, _reshape, shape, False)
+    if result is None:
+        result = wrap(x._read())
+        result = wrap(viewed(result, _reshape, shape, True)._read())
+    return result
+
+
+@public
+def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
+    return _reshaped(input, parse_shape(sizes if shape is None else (shape,)))
+
+
+@method
+def view(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
+    result = viewed(self, _reshape, parse_shape(sizes if size is None else (size,)), True)
+    if result is None:
+        raise RuntimeError(
+            "view size is not compatible with input tensor's size and stride (at least one dimension spans across "
+            "two contiguous subspaces). Use .reshape(...) instead."
+        )
+    return result
+
+
+@method
+def view_as(self: Tensor, other: Tensor) -> Tensor:
+    return view(self, other._type.shape)
+
+
+@method
+def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+    return _reshaped(self, other._type.shape)
+
+
+@public
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    shape = input._type.shape
+    start, stop = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape)) + 1
+    if start >= stop:
+        raise RuntimeError("flatten() has invalid args: start_dim cannot come after end_dim")
+    if stop - start == 1 and shape:
+        return input
+    merged = shape[start:stop]
+    if start and input._type.ragged and sizes.ragged_dims(merged):
+        raise RuntimeError(f"flatten: the ragged dimension of {list(shape)} merges only with the batch")
+    size = sizes.numel(merged)
+    # As -1, the merged size is known to follow from the others, even when some of them are 1.
+    return _reshaped(input, (*shape[:start], -1 if input._type.numel else size, *shape[stop:]))
+
+
+@public
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    return viewed(input, _unflatten, operator.index(dim), parse_shape((sizes,)))
+
+
+def _unflatten(view: View, dim: int, parts: Shape) -> View | None:
+    shape = view.type.shape
+    dim = wrap_dim(dim, len(shape))
+    if not shape or not parts or sizes.is_ragged(shape[dim]):
+        raise RuntimeError(f"unflatten: dimension {dim} of {list(shape)} cannot be split into {list(parts)}")
+    return _reshape(view, (*shape[:dim], *_filled_in(parts, shape[dim : dim + 1]), *shape[dim + 1 :]), True)

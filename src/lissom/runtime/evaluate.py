@@ -1,0 +1,164 @@
+"""Runs pending nodes: walk them to a key, find a program whose guards hold, call it."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from lissom.backends.interface import Backend, Buffer
+from lissom.graph import layout, symbolic
+from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, Node, Op, leaf
+from lissom.runtime import faults
+from lissom.runtime.devices import BACKENDS, LOCK
+from lissom.runtime.program import Program
+from lissom.shapes import algebra
+
+MOST_STRUCTURES = 1024
+MOST_PROGRAMS = 32  # for one structure
+
+
+def walk(roots: Sequence[Node]) -> tuple[list[Node], list[Any]]:
+    """`roots` and their ancestors, and their structure: each node's token, then the places of its inputs."""
+    nodes = list(roots)
+    places = dict(zip(nodes, range(len(nodes)), strict=False))
+    key: list[Any] = [len(nodes)]
+    for node in nodes:
+        key.append(node.sig.token)
+        for source in node.inputs:
+            place = places.get(source)
+            if place is None:
+                place = places[source] = len(nodes)
+                nodes.append(source)
+            key.append(place)
+    return nodes, key
+
+
+_IN_A_LIST = next(map(sys.getrefcount, [object()]))
+
+
+class Structure:
+    """The programs of graphs that differ only in their sizes, their data, and which nodes are held."""
+
+    def __init__(self, nodes: Sequence[Node], roots: int) -> None:
+        reads = Counter(source for node in nodes for source in node.inputs)
+        self.roots = roots
+        self.pending = [
+            place
+            for place in range(roots, len(nodes))
+            if nodes[place].inputs or not (nodes[place].op is LEAF or nodes[place].op.cheap)
+        ]
+        self.unheld = [reads[nodes[place]] + _IN_A_LIST for place in self.pending]
+        self.variants: dict[tuple[bool, ...], tuple[list[int], list[Program]]] = {}
+        self.first_sizes = [node.sig.sizes for node in nodes]
+        self.changing: set[symbolic.Slot] = set()
+
+    def held(self, nodes: Sequence[Node]) -> tuple[bool, ...]:
+        """For each pending node, whether anything outside the graph refers to it."""
+        return tuple(
+            map(operator.gt, map(sys.getrefcount, map(nodes.__getitem__, self.pending)), self.unheld)
+        )
+
+    def kept(self, nodes: Sequence[Node], held: Sequence[bool]) -> tuple[list[int], set[int]]:
+        """The places of the outputs, and of the leaves that a node left pending will still read."""
+        places = {node: place for place, node in enumerate(nodes)}
+        outputs, pinned = set(range(self.roots)), set()
+        wanted = [nodes[place] for place, is_held in zip(self.pending, held, strict=True) if is_held]
+        for node in wanted:
+            if node.op is LEAF:
+                pinned.add(places[node])
+            elif node.op.cheap and places[node] not in outputs:
+                wanted += node.inputs
+            else:
+                outputs.add(places[node])
+        return sorted(outputs), pinned
+
+    def build(self, nodes: Sequence[Node], held: Sequence[bool], backend: Backend) -> Program:
+        for place, (node, first) in enumerate(zip(nodes, self.first_sizes, strict=True)):
+            sizes = enumerate(zip(node.sig.sizes, first, strict=True))
+            self.changing.update(
+                (place, dim) for dim, (now, then) in sizes if isinstance(now, int) and now != then
+            )
+        outputs, pinned = self.kept(nodes, held)
+        graph = symbolic.generalise(
+            nodes, [nodes[place] for place in outputs], {nodes[place] for place in pinned}, self.changing
+        )
+        return Program(nodes, graph, backend, packed)
+
+
+_structures: dict[tuple[Any, ...], Structure] = {}
+
+
+def evaluate(*roots: Node) -> None:
+    """Turns `roots`, which are distinct and on one device, into leaves."""
+    with LOCK:
+        pending = [root for root in roots if root.sig.op is not LEAF]
+        if not pending:
+            return
+        backend = BACKENDS[pending[0].type.device]
+        nodes, parts = walk(pending)
+        key = (backend, *parts)
+        structure = _structures.get(key)
+        if structure is None:
+            if len(_structures) >= MOST_STRUCTURES:
+                del _structures[next(iter(_structures))]
+            structure = _structures[key] = Structure(nodes, len(pending))
+        held = structure.held(nodes) if structure.pending else ()
+        variant = structure.variants.get(held)
+        if variant is None:
+            if len(structure.variants) >= MOST_PROGRAMS:
+                structure.variants.clear()
+            variant = structure.variants[held] = (structure.kept(nodes, held)[0], [])
+        places, programs = variant
+        for program in programs:
+            buffers = program.run(nodes)
+            if buffers:
+                break
+        else:
+            program = structure.build(nodes, held, backend)
+            programs[MOST_PROGRAMS:] = [program]
+            buffers = program.run(nodes)
+        if program.checks or faults.SPOILED:
+            faults.mark(program, backend, nodes, [nodes[place] for place in places], buffers)
+        for place, buffer in zip(places, buffers, strict=False):
+            node = nodes[place]
+            node.become_leaf(node.type, buffer)
+            CLOCK.now += buffer.nbytes // BYTES_A_TICK
+
+
+def read(node: Node) -> Buffer:
+    """The node's value. Raises the error of any failed check that it depends on."""
+    if node.sig.op is not LEAF:
+        evaluate(node)
+    buffer: Buffer = node.data
+    if buffer.error:
+        raise buffer.error()
+    return buffer
+
+
+def _panel_shape(attrs: tuple[bool, int], _: Any, x: Any) -> tuple[Any, Any]:
+    inner, columns = x.shape[::-1] if attrs[0] else x.shape
+    return x.dtype, (algebra.ceildiv(columns, attrs[1]), inner, attrs[1])
+
+
+def _to_panels(attrs: tuple[bool, int], _: Any, x: Node) -> Node:
+    shape = _panel_shape(attrs, (), x)[1]
+    column = layout.iota(shape, 0) * attrs[1] + layout.iota(shape, 2)
+    return layout.gather(layout.transpose(x) if attrs[0] else x, shape, (layout.iota(shape, 1), column))
+
+
+PANELS = Op("panels", _panel_shape, _to_panels)
+
+
+def packed(weight: Node, transposed: bool, panel: int) -> Buffer:
+    """The weight laid out for matmul. It is made once, and kept for as long as the value is."""
+    buffer = weight.data
+    try:
+        return buffer.derived[transposed, panel]
+    except (TypeError, KeyError):
+        result = PANELS((transposed, panel), (), leaf(weight.type, buffer))
+        evaluate(result)
+        buffer.derived = {**(buffer.derived or {}), (transposed, panel): result.data}
+        return result.data

@@ -1,0 +1,76 @@
+"""What a program takes for granted about its sizes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lissom.shapes import algebra
+from lissom.shapes.algebra import Int, Poly, Substitution, Symbol
+from lissom.shapes.ragged import Ragged, RaggedSymbol
+
+
+class Assumptions:
+    """Owns a program's symbols. It answers questions about them from the sizes seen when the program was
+    built, and keeps each answer as a guard: a line of Python that later sizes must satisfy."""
+
+    def __init__(self) -> None:
+        self.guards: dict[str, None] = {}
+        self.seen: dict[Any, Any] = {}
+        self._solved: dict[Symbol, Int] = {}
+        self._same_ragged: dict[RaggedSymbol, RaggedSymbol] = {}
+
+    def fresh(self, name: str, value: int | Ragged) -> Poly | RaggedSymbol:
+        if isinstance(value, int):
+            symbol = Symbol(name, owner=self)
+            self.seen[symbol] = value
+            return symbol.poly
+        ragged = RaggedSymbol(name, self)
+        self.seen[ragged] = value
+        for field in ("rows", "total", "longest"):
+            self.seen[algebra.as_atom(getattr(ragged, field))] = getattr(value, field)
+        return ragged
+
+    def hint(self, size: Any) -> Any:
+        """The value that `size` has now. A choice that rests on it needs a guard of its own."""
+        return self.seen[size] if isinstance(size, RaggedSymbol) else Substitution(self.seen)(size)
+
+    def resolve(self, size: Any) -> Any:
+        """`size` in terms of the symbols that are still free."""
+        if isinstance(size, RaggedSymbol):
+            while size in self._same_ragged:
+                size = self._same_ragged[size]
+            size.rows, size.total, size.longest = map(self.resolve, (size.rows, size.total, size.longest))
+            return size
+        while not self._solved.keys().isdisjoint(algebra.free(size)):
+            size = Substitution(self._solved)(size)
+        return size
+
+    def equate(self, a: Any, b: Any) -> bool:
+        """Ties `a` to `b` if they are equal now. A no adds no guard."""
+        a, b = self.resolve(a), self.resolve(b)
+        if a == b:
+            return True
+        if self.hint(a) != self.hint(b):
+            return False
+        if isinstance(a, RaggedSymbol):
+            self.guards[f"({a} is {b} or {a} == {b})"] = None
+            self._same_ragged[b] = a
+            return all(
+                self.equate(getattr(a, field), getattr(b, field)) for field in ("rows", "total", "longest")
+            )
+        self.guards[f"{a} == {b}"] = None
+        difference = a - b
+        for symbol in sorted(algebra.free(difference), reverse=True):
+            slope = algebra.stride(difference, symbol)
+            if slope in (1, -1):
+                self._solved[symbol] = symbol.poly - difference * slope
+                break
+        return True
+
+    def decide(self, value: Int, relation: str) -> bool:
+        """Whether `value >= 0` or `value == 0`, with a guard for either answer."""
+        value = self.resolve(value)
+        answer = self.hint(value) >= 0 if relation == ">=" else self.hint(value) == 0
+        if isinstance(value, Poly):
+            self.guards[f"{'' if answer else 'not '}{value} {relation} 0"] = None
+        return answer

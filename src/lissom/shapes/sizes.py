@@ -1,0 +1,200 @@
+"""Questions that shape rules ask of sizes. The same rule runs on ints and on symbols by asking them here."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lissom.shapes import algebra
+from lissom.shapes.algebra import Int, Poly
+from lissom.shapes.ragged import Ragged, RaggedSize, RaggedSymbol
+
+Dim: TypeAlias = Any  # an int, a Poly or a RaggedSize
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def _owner(*sizes: Dim) -> Any:
+    for size in sizes:
+        if isinstance(size, RaggedSymbol):
+            return size.owner
+        if isinstance(size, Poly):
+            return min(size.free).owner
+    return None
+
+
+def hint(size: Dim) -> Any:
+    """The present value of a size, for checks and messages. Choices go through the other functions."""
+    owner = _owner(size)
+    return owner.hint(size) if owner else size
+
+
+def equal(a: Dim, b: Dim) -> bool:
+    """Whether two sizes are equal. A yes ties symbols together, so ask only where an op demands it."""
+    if a == b:
+        return True
+    owner = _owner(a, b)
+    return bool(owner) and is_ragged(a) == is_ragged(b) and owner.equate(a, b)
+
+
+def at_least(a: Int, b: Int) -> bool:
+    difference = a - b
+    if isinstance(difference, int):
+        return difference >= 0
+    return algebra.never_negative(difference) or _owner(difference).decide(difference, ">=")
+
+
+def differ(a: Int, b: Int) -> bool:
+    difference = a - b
+    return difference != 0 if isinstance(difference, int) else not _owner(difference).decide(difference, "==")
+
+
+def is_ragged(size: Dim) -> bool:
+    return isinstance(size, RaggedSize)
+
+
+def ragged_dims(shape: Sequence[Dim]) -> tuple[int, ...]:
+    return tuple([dim for dim, size in enumerate(shape) if isinstance(size, RaggedSize)])
+
+
+def joint(shape: Sequence[Dim]) -> Any:
+    """The ragged size whose lengths are the products of all those in `shape`."""
+    result, *others = (size for size in shape if isinstance(size, RaggedSize))
+    for other in others:
+        result = result.times(other)
+    return result
+
+
+def numel(shape: Sequence[Dim]) -> Any:
+    if not ragged_dims(shape):
+        return algebra.product(shape)
+    return joint(shape).total * algebra.product(size for size in shape[1:] if not is_ragged(size))
+
+
+def storage_order(shape: Sequence[Dim]) -> tuple[int, ...]:
+    """The dimensions from outermost to innermost in memory. Ragged ones come straight after the batch, so that
+    both together act as one dense dimension."""
+    ragged = ragged_dims(shape)
+    if not ragged:
+        return tuple(range(len(shape)))
+    return (0, *ragged, *(dim for dim in range(1, len(shape)) if dim not in ragged))
+
+
+def wrap_dim(dim: Any, rank: int) -> int:
+    """A dimension's number from the front. A 0-d tensor accepts 0 and -1."""
+    dim, limit = operator.index(dim), rank or 1
+    if not -limit <= dim < limit:
+        raise IndexError(
+            f"Dimension out of range (expected to be in range of [{-limit}, {limit - 1}], but got {dim})"
+        )
+    return dim % limit
+
+
+def mismatch(a: Dim, b: Dim) -> str:
+    """How two sizes differ, naming the first row that does if either is ragged."""
+    a, b = hint(a), hint(b)
+    if not (isinstance(a, Ragged) or isinstance(b, Ragged)):
+        return f"sizes {a} and {b} differ"
+    if isinstance(a, Ragged) and isinstance(b, Ragged) and a.rows != b.rows:
+        return f"one has {a.rows} rows and the other {b.rows}"
+    left, right = np.broadcast_arrays(
+        *(size.lengths if isinstance(size, Ragged) else size for size in (a, b))
+    )
+    row = int(np.argmax(left != right))
+    return f"row {row} has length {left[row]} in one and {right[row]} in the other"
+
+
+def common(a: Dim, b: Dim) -> Dim | None:
+    """The size that both have, or None. A dense size matches a ragged one whose rows all have that length."""
+    if is_ragged(a) == is_ragged(b):
+        return a if equal(a, b) else None
+    ragged, dense = (a, b) if is_ragged(a) else (b, a)
+    known, length = hint(ragged), hint(dense)
+    if known.rows and not known.shortest == known.longest == length:
+        return None
+    if isinstance(ragged, RaggedSymbol):
+        ragged.owner.guards[f"(not {ragged}.rows or {ragged}.shortest == {ragged}.longest == {dense})"] = None
+    return ragged
+
+
+def _broadcast_size(a: Dim, b: Dim) -> Dim | None:
+    if a == 1 or b == 1:
+        return b if a == 1 else a
+    if is_ragged(a) == is_ragged(b) and equal(a, b):
+        return a
+    if equal(a, 1):
+        return b
+    return a if equal(b, 1) else common(a, b)
+
+
+def broadcast(name: str, *shapes: Shape) -> Shape:
+    """The shape that `shapes` broadcast to. `name` is the op's, for errors."""
+    result = shapes[0]
+    for shape in shapes[1:]:
+        if not shape or shape == result:
+            continue
+        long, short = (result, shape) if len(result) >= len(shape) else (shape, result)
+        extra = len(long) - len(short)
+        if extra and ragged_dims(short):
+            raise RuntimeError(
+                f"{name}: the ragged shape {short} cannot broadcast to the rank of {long}, as its batch must "
+                "stay dimension 0; unsqueeze it after that dimension"
+            )
+        sizes = list(long)
+        for dim in range(extra, len(long)):
+            a, b = result[dim - len(long)], shape[dim - len(long)]
+            sizes[dim] = _broadcast_size(a, b)
+            if sizes[dim] is None:
+                raise RuntimeError(
+                    f"{name}: shapes {result} and {shape} do not broadcast at dimension {dim}: {mismatch(a, b)}"
+                )
+        result = tuple(sizes)
+        check_shape(name, result)
+    return result
+
+
+def check_shape(name: str, shape: Shape) -> None:
+    """Refuses negative sizes, and ragged sizes that do not belong to dimension 0."""
+    for dim, size in enumerate(shape):
+        if isinstance(size, RaggedSize):
+            if dim == 0 or not equal(shape[0], size.rows):
+                raise RuntimeError(
+                    f"{name}: shape {shape} needs its batch of {hint(size.rows)} rows as dimension 0, "
+                    "which ragged lengths depend on"
+                )
+        elif isinstance(size, int) and size < 0:
+            raise RuntimeError(
+                f"{name}: trying to create a tensor with negative dimension {size}: {list(shape)}"
+            )
+
+
+def reshape_groups(old: Shape, new: Shape, free: int | None = None) -> list[tuple[range, range]]:
+    """Pairs runs of `old` and `new` dimensions that hold equally many elements, as finely as it can.
+
+    Runs are taken from both ends towards `free`, the dimension given as -1, since sizes of 0 and 1 fit
+    anywhere and are best left to the dimension that is expected to absorb them.
+    """
+    product = algebra.product
+    low, high = [0, 0], [len(old), len(new)]
+    groups = []
+    for from_left in (True, False) if free is not None else (False,):
+        while True:
+            spare = high[1] - low[1] - 1
+            most = spare if free is None else free - low[1] if from_left else high[1] - 1 - free
+            counts = [(i, j) for j in range(1, most + 1) for i in range(1, high[0] - low[0])]
+            for i, j in sorted(counts, key=sum):
+                a, b = (low[0] + i, low[1] + j) if from_left else (high[0] - i, high[1] - j)
+                before = product(old[low[0] : a]) == product(new[low[1] : b])
+                if before and product(old[a : high[0]]) == product(new[b : high[1]]):
+                    break
+            else:
+                break
+            if from_left:
+                groups.append((range(low[0], a), range(low[1], b)))
+                low = [a, b]
+            else:
+                groups.append((range(a, high[0]), range(b, high[1])))
+                high = [a, b]
+    return [*groups, (range(low[0], high[0]), range(low[1], high[1]))]

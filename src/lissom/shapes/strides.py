@@ -1,0 +1,134 @@
+"""Strides as PyTorch would report them. The compiler never sees these: they describe exported memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lissom.shapes.ragged import Ragged
+from lissom.shapes.sizes import Shape, storage_order
+
+Strides = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class StorageInfo:
+    """How a tensor lies in its storage, in elements. The `ori_` fields are those of the root base."""
+
+    shape: Shape
+    strides: Strides
+    storage_offset: int
+    ori_shape: Shape
+    ori_strides: Strides
+    is_contiguous: bool
+
+    def __repr__(self) -> str:
+        fields = (
+            f"{name}={list(value) if isinstance(value, tuple) else value}"
+            for name, value in vars(self).items()
+        )
+        return f"StorageInfo({' '.join(fields)})"
+
+
+def padded(shape: Shape) -> Shape:
+    """A ragged tensor has the strides that it would have if padded. Its ragged sizes count as 2 at least,
+    so that no answer about aliasing depends on the lengths."""
+    return tuple([max(size.longest, 2) if isinstance(size, Ragged) else size for size in shape])
+
+
+def packed_strides(shape: Shape) -> Strides:
+    """The strides of a freshly computed tensor."""
+    return dense_strides(shape, storage_order(shape))
+
+
+def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Strides:
+    """Strides with no gaps, `order` listing dimensions from the outermost."""
+    sizes = padded(shape)
+    strides: list[Any] = [1] * len(sizes)
+    step = 1
+    for dim in reversed(range(len(sizes)) if order is None else order):
+        strides[dim] = step
+        step *= sizes[dim] or 1
+    return tuple(strides)
+
+
+def is_contiguous(shape: Shape, strides: Strides) -> bool:
+    sizes = padded(shape)
+    return 0 in sizes or all(
+        size == 1 or stride == wanted
+        for size, stride, wanted in zip(sizes, strides, dense_strides(sizes), strict=True)
+    )
+
+
+def overlaps_itself(shape: Shape, strides: Strides) -> bool:
+    """Whether several elements surely share memory. Like PyTorch, this sees expanded dimensions only."""
+    return 0 not in shape and any(
+        stride == 0 and size != 1 for size, stride in zip(shape, strides, strict=True)
+    )
+
+
+def span(shape: Shape, strides: Strides) -> int:
+    """How many elements of storage lie from the first element to the last."""
+    return (
+        0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    )
+
+
+def view_strides(shape: Shape, strides: Strides, new_shape: Shape) -> Strides | None:
+    """The strides of a reshape that moves no data, or None if it needs a copy."""
+    old, new = padded(shape), padded(new_shape)
+    if not old or 0 in old:
+        return strides if old == new else dense_strides(new)
+    # Runs of dimensions that are contiguous among themselves, innermost first, as [elements, stride].
+    runs = [[old[-1], strides[-1]]]
+    for size, stride in zip(old[-2::-1], strides[-2::-1], strict=True):
+        if size == 1 or stride == runs[-1][0] * runs[-1][1]:
+            runs[-1][0] *= size
+        else:
+            runs.append([size, stride])
+    result: list[Any] = []
+    left = list(new)
+    for elements, stride in runs:
+        taken = 1
+        while left and (left[-1] == 1 or (taken != elements and elements % (taken * left[-1]) == 0)):
+            result.append(taken * stride)
+            taken *= left.pop()
+        if taken != elements:
+            return None
+    return None if left else tuple(result[::-1])
+
+
+def result_order(shape: Shape, operands: Sequence[tuple[Shape, Strides]]) -> tuple[int, ...]:
+    """The order in memory, outermost first, of an elementwise result. It follows the operands' strides, and
+    the first operand that tells two dimensions apart decides between them."""
+    rank = len(shape)
+    columns = [
+        [0] * (rank - len(sizes))
+        + [
+            stride if size == shape[dim] else 0
+            for dim, size, stride in zip(range(-len(sizes), 0), sizes, strides, strict=True)
+        ]
+        for sizes, strides in operands
+    ]
+
+    def goes_outside(a: int, b: int) -> bool | None:
+        for strides in columns:
+            if strides[a] and strides[b]:
+                if strides[a] != strides[b]:
+                    return strides[a] > strides[b]
+                if shape[a] > shape[b]:
+                    return True
+        return None
+
+    inner_first = list(range(rank))[::-1]
+    for start in range(1, rank):
+        moving = start
+        for place in range(start - 1, -1, -1):
+            verdict = goes_outside(inner_first[place], inner_first[moving])
+            if verdict:
+                inner_first[place], inner_first[moving] = inner_first[moving], inner_first[place]
+                moving = place
+            elif verdict is not None:
+                break
+    return tuple(inner_first[::-1])
