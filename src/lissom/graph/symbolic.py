@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from lissom.graph.node import LEAF, SCALAR, Node, leaf, signature, topological, type_of
+from lissom.graph.node import LEAF, SCALAR, Node, Type, leaf, signature, topological, type_of
 from lissom.graph.reductions import CHECKED
 from lissom.graph.simplify import simplify
 from lissom.shapes import algebra
@@ -44,60 +43,40 @@ def slot_name(slot: Slot) -> str:
 
 
 def generalise(
-    nodes: Sequence[Node],
-    outputs: Sequence[Node],
-    pinned: set[Node],
-    changing: set[Slot],
-    static: bool = False,
+    nodes: Sequence[Node], outputs: Sequence[Node], pinned: set[Node], changing: set[Slot]
 ) -> Graph:
     """The most general form of the recorded `nodes`. Feature sizes are built in, except those in `changing`."""
     places = {node: place for place, node in enumerate(nodes)}
     order = topological(outputs)
     assumptions = Assumptions()
-    symbols: dict[Node, list[Any]] = {}
+    symbols: dict[Node, Shape] = {}
     for node in sorted(order, key=lambda node: node.op is not LEAF):  # ties keep the older symbol
         values = enumerate(node.sig.sizes)
-        symbols[node] = [assumptions.fresh(slot_name((places[node], dim)), value) for dim, value in values]
+        symbols[node] = tuple(
+            [assumptions.fresh(slot_name((places[node], dim)), value) for dim, value in values]
+        )
 
     # Running the shape rules on symbols ties together what the ops demand to be equal.
-    types: dict[Node, Any] = {}
+    types: dict[Node, Type] = {}
     for node in order:
-        sig = node.sig
-        types[node] = signature(sig.op, sig.attrs, tuple(symbols[node]), *map(types.get, node.inputs)).type  # type: ignore[arg-type]
+        types[node] = signature(node.op, node.sig.attrs, symbols[node], *[types[x] for x in node.inputs]).type
 
     varying: set[algebra.Symbol] = set()
     for place, dim in changing:
         varying |= algebra.free(assumptions.resolve(symbols[nodes[place]][dim]))
     for node in order:
-        shape = types[node].shape
-        for size in symbols[node] if static else shape[-1:] if node.op.featured and len(shape) > 1 else ():
-            size = assumptions.resolve(size)
-            if isinstance(size, algebra.Poly) and (static or node.op is LEAF or algebra.as_atom(size)):
-                for symbol in sorted(algebra.free(size) - (set() if static else varying)):
+        if node.op.featured and len(node.shape) > 1:
+            size = assumptions.resolve(types[node].shape[-1])
+            if isinstance(size, algebra.Poly) and (node.op is LEAF or algebra.as_atom(size)):
+                for symbol in sorted(size.free - varying):
                     assumptions.equate(symbol.poly, assumptions.seen[symbol])
 
-    graph = Graph()
-    built: dict[Node, Node] = {}
-    for node in nodes:
-        if node.op is LEAF:
-            shape = tuple(map(assumptions.resolve, symbols[node]))
-            built[node] = leaf(type_of(node.dtype, shape, node.type.device), len(graph.inputs))
-            graph.inputs.append(built[node])
-        elif node.op is SCALAR:
-            built[node] = Node(node.sig, (), len(graph.scalars))
-            graph.scalars.append(built[node])
-    faults = []
-    for node in order:
-        if node not in built:
-            sig, inputs = node.sig, [built[source] for source in node.inputs]
-            result = (sig.op.expand or sig.op)(
-                sig.attrs, tuple(map(assumptions.resolve, symbols[node])), *inputs
-            )
-            while result.op is CHECKED:
-                graph.checks.append(Check(places[node], *result.sig.attrs, result.sig.sizes))  # type: ignore[call-arg]
-                result, fault = result.inputs
-                faults.append(fault)
-            built[node] = result
+    while True:  # expanding may tie more sizes, which the nodes built before then do not show
+        ties = assumptions.ties
+        resolved = {node: tuple(map(assumptions.resolve, symbols[node])) for node in order}
+        graph, built, faults = _expand(nodes, order, resolved)
+        if assumptions.ties == ties:
+            break
     graph.outputs = simplify([*(built[node] for node in outputs), *faults])
     graph.pinned = {built[node] for node in pinned}
     graph.guards = list(assumptions.guards)
@@ -105,6 +84,34 @@ def generalise(
         slot_name((places[node], dim))
         for node in order
         for dim, size in enumerate(symbols[node])
-        if assumptions.resolve(size) == size or not isinstance(size, algebra.Poly)
+        if resolved[node][dim] == size or not isinstance(size, algebra.Poly)
     ]
     return graph
+
+
+def _expand(
+    nodes: Sequence[Node], order: Sequence[Node], sizes: dict[Node, Shape]
+) -> tuple[Graph, dict[Node, Node], list[Node]]:
+    """A graph with its inputs and checks, each recorded node in primitives, and the checks' faults."""
+    graph = Graph()
+    built: dict[Node, Node] = {}
+    for node in nodes:
+        if node.op is LEAF:
+            built[node] = leaf(type_of(node.dtype, sizes[node], node.type.device), len(graph.inputs))
+            graph.inputs.append(built[node])
+        elif node.op is SCALAR:
+            built[node] = Node(node.sig, (), len(graph.scalars))
+            graph.scalars.append(built[node])
+    faults = []
+    for node in order:
+        if node not in built:
+            result = (node.op.expand or node.op)(
+                node.sig.attrs, sizes[node], *[built[x] for x in node.inputs]
+            )
+            while result.op is CHECKED:
+                error, message = result.sig.attrs
+                graph.checks.append(Check(nodes.index(node), error, message, result.sig.sizes))
+                result, fault = result.inputs
+                faults.append(fault)
+            built[node] = result
+    return graph, built, faults

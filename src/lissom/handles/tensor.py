@@ -48,6 +48,7 @@ class Tensor:
     _view: View | None = None
     _base: Tensor | None = None
     _requires_grad = False
+    _names: tuple[str | None, ...] | None = None
 
     __array_priority__ = 1000  # so that `array + tensor` comes to us
 

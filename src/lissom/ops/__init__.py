@@ -1,27 +1,11 @@
 """The public operations, one file a family. Importing a file attaches its methods to `Tensor`."""
 
-from lissom.ops import (
-    conversion,
-    creation,
-    indexing,
-    joining,
-    pointwise,
-    products,
-    random,
-    reductions,
-    views,
-)
+import importlib
+import pkgutil
+
 from lissom.ops.registry import FUNCTIONS
 
-__all__ = [
-    "FUNCTIONS",
-    "conversion",
-    "creation",
-    "indexing",
-    "joining",
-    "pointwise",
-    "products",
-    "random",
-    "reductions",
-    "views",
-]
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")
+
+__all__ = ["FUNCTIONS"]

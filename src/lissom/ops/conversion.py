@@ -10,7 +10,9 @@ from lissom.handles import printing, reading
 from lissom.handles.recording import operand, wrap_like
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.writes import write
+from lissom.ops.creation import placement
 from lissom.ops.registry import function, method, public
+from lissom.ops.transfer import transfer
 from lissom.shapes import devices, dtypes, memo
 
 CAST = Op("cast", lambda dtype, _, x: (dtype, x.shape), lambda dtype, _, x: x.cast(dtype))
@@ -61,8 +63,8 @@ def to(
             dtype = arg
         elif not isinstance(arg, bool) and arg is not None:
             device = arg
-    if device is not None:
-        devices.device(device)
+    if device is not None and placement(device, None)[0] is not self._type.device:
+        return transfer(to(self, dtype=dtype), placement(device, None)[0])
     if dtype is None or dtype is self._type.dtype:
         return clone(self) if copy else self
     if not isinstance(dtype, dtypes.dtype):

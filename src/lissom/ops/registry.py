@@ -38,12 +38,14 @@ def public(fn: F) -> F:
 
 
 def numpy_names(fn: F) -> F:
-    """Also accepts `axis=` and `keepdims=`."""
+    """For an op that takes dimensions: it also accepts `axis=`, `keepdims=` and dimension names."""
 
     @functools.wraps(fn)
     def renaming(*args: Any, **keywords: Any) -> Any:
         if keywords and not keywords.keys().isdisjoint(_NUMPY_NAMES):
             keywords = {_NUMPY_NAMES.get(name, name): value for name, value in keywords.items()}
+        if args and getattr(args[0], "_names", None):
+            return args[0]._call_with_names(fn, args[1:], keywords)
         return fn(*args, **keywords)
 
     return renaming  # type: ignore[return-value]

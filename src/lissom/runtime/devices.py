@@ -40,6 +40,10 @@ def _named(name: str) -> Any:
 
 class _Backends(dict[Any, Backend]):
     def __missing__(self, key: device) -> Backend:
+        if key.type == "meta":
+            raise NotImplementedError("a tensor on the meta device has no data")
+        if key is not CPU:
+            raise RuntimeError(f"there is no back end for {key}")
         self[key] = _named(os.environ.get("LISSOM_BACKEND", "llvm"))
         return self[key]
 

@@ -19,6 +19,10 @@ class Assumptions:
         self._solved: dict[Symbol, Int] = {}
         self._same_ragged: dict[RaggedSymbol, RaggedSymbol] = {}
 
+    @property
+    def ties(self) -> int:
+        return len(self._solved) + len(self._same_ragged)
+
     def fresh(self, name: str, value: int | Ragged) -> Poly | RaggedSymbol:
         if isinstance(value, int):
             symbol = Symbol(name, owner=self)
@@ -64,7 +68,10 @@ class Assumptions:
             slope = algebra.stride(difference, symbol)
             if slope in (1, -1):
                 self._solved[symbol] = symbol.poly - difference * slope
-                break
+                return True
+        if 1 in (a, b):  # broadcasting is known by a plain 1
+            for symbol in sorted(algebra.free(difference)):
+                self.equate(symbol.poly, self.seen[symbol])
         return True
 
     def decide(self, value: Int, relation: str) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-KINDS = ("cpu",)
+KINDS = ("cpu", "cuda", "meta")
 
 
 class device:

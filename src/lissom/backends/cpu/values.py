@@ -30,13 +30,14 @@ class Site:
     points: list[Point] = field(default_factory=lambda: [{}])  # each point's offsets from the known values
     along: Axis | None = None  # each point is a vector along this axis,
     tail: Value | None = None  # of which only these lanes count
+    turning: Axis | None = None  # the axis of the innermost loop
     values: dict[Expr, list[Value]] = field(default_factory=dict)
 
     def at(self, axis: Axis, position: Integer) -> Site:
         return replace(self, known={**self.known, axis: position}, values=dict(self.values))
 
-    def spread(self, axis: Axis, offsets: Iterable[int]) -> Site:
-        points = [{**point, axis: offset} for offset in offsets for point in self.points]
+    def spread(self, axis: Axis, offsets: Sequence[int]) -> Site:
+        points = [{**point, axis: offset} for point in self.points for offset in offsets]
         return replace(self, points=points, values={})
 
 
@@ -109,8 +110,8 @@ class Values(Memory):
 
     def places(self, array: Array, index: tuple[Int, ...], site: Site) -> list[Place]:
         """Where each point's elements are. Points a fixed distance apart share one address computation."""
-        flat, pointer, dtype = vectorise.flat_index(array, index), self.pointers[array], array.dtype
-        moving = {*site.points[0], site.along} & algebra.free(flat)
+        flat, dtype = vectorise.flat_index(array, index), array.dtype
+        moving = {*site.points[0], site.along, site.turning} & algebra.free(flat)
         steps = {axis: algebra.stride(flat, axis) for axis in moving if axis}
         fixed = {
             axis: step
@@ -118,18 +119,29 @@ class Values(Memory):
             if step is not None and moving.isdisjoint(algebra.free(step))
         }
         lanes = self.lanes if site.along else 1
+        if site.along in moving and site.along not in fixed:
+            offsets = [
+                self.widen(self._index(flat, site, point, ()), lanes) for point in range(len(site.points))
+            ]
+            return [Place(self.pointers[array], dtype, lanes, part) for part in offsets]
+        step = self.integer(fixed[site.along], site) if site.along in fixed else 0
+        turning = site.turning if site.turning in fixed else None
+        if turning:
+            flat -= fixed[turning] * turning.poly
         result = []
         for number, point in enumerate(site.points):
-            if site.along in moving and site.along not in fixed:
-                result.append(
-                    Place(pointer, dtype, lanes, self.widen(self._index(flat, site, number, ()), lanes))
+            if not number or len(fixed) < len(moving):
+                base = self.offset(self.pointers[array], dtype, self._index(flat, site, number, fixed).name)
+            distance = sum(stride * point.get(axis, 0) for axis, stride in fixed.items())
+            near = dict(algebra.terms(distance)).get((), 0)
+            pointer = self.offset(base, dtype, self.integer(distance - near, site))
+            if turning:
+                # LLVM gives up on long address expressions, and then recomputes them on every turn.
+                pointer = self.op(f"freeze ptr {pointer}")
+                pointer = self.offset(
+                    pointer, dtype, self.mul(site.known[turning], self.integer(fixed[turning], site))
                 )
-                continue
-            if not result or len(fixed) < len(moving):
-                base = self.offset(pointer, dtype, self._index(flat, site, number, fixed).name)
-            distance = sum(step * point.get(axis, 0) for axis, step in fixed.items())
-            step = self.integer(fixed[site.along], site) if site.along in fixed else 0
-            result.append(Place(self.offset(base, dtype, self.integer(distance, site)), dtype, lanes, step))
+            result.append(Place(self.offset(pointer, dtype, near), dtype, lanes, step))
         return result
 
     def masks(self, array: Array, index: tuple[Int, ...], mask: Expr | None, site: Site) -> list[Any]:
@@ -198,7 +210,13 @@ class Values(Memory):
             part = pending.pop()
             if axis not in part.free:
                 self.values(part, site)
-            elif part.kind not in REDUCTIONS:  # its loop may not run, and then its loads must not either
+                continue
+            if (
+                part.kind == "load"
+                and algebra.stride(vectorise.flat_index(part.detail, part.index), axis) is not None
+            ):
+                self.places(part.detail, part.index, site.at(axis, 0))  # shared with the loop's own
+            if part.kind not in REDUCTIONS:  # its loop may not run, and then its loads must not either
                 fresh = [child for child in expr.children(part) if child not in seen]
                 seen.update(fresh)
                 pending += fresh
@@ -218,9 +236,9 @@ class Values(Memory):
         start, stop = span
         step = self.lanes * abs(vectors) or 1
         if vectors:
-            site = replace(site.spread(axis, range(0, step, self.lanes)), along=axis, tail=None)
+            site = replace(site.spread(axis, range(0, step, self.lanes)), along=axis, tail=None, turning=axis)
         else:
-            site = replace(site, values=dict(site.values))
+            site = replace(site, values=dict(site.values), turning=axis)
 
         def turn(position: Integer, values: Carried) -> Carried:
             inner = site.at(axis, position)
@@ -273,16 +291,30 @@ class Values(Memory):
         count = len(site.points)
 
         def accumulate(inner: Site, totals: Carried) -> Carried:
-            terms = list(zip(*[self.values(operand, inner) for operand in operands], strict=True))
-            new = [
-                self.apply("fma", *term, total) if len(term) == 2 else self.apply(how, total, *term)
-                for term, total in zip(terms, totals, strict=False)
-            ]
-            if along_itself and inner.tail:
-                new = [self.apply("where", inner.tail, *pair) for pair in zip(new, totals, strict=False)]
+            # A dot is written point by point, so that each operand is used as soon as it is loaded.
+            parts = (
+                [replace(inner, points=[point], values={}) for point in inner.points]
+                if value.kind == "dot"
+                else [inner]
+            )
+            terms = (
+                term
+                for part in parts
+                for term in zip(*[self.values(operand, part) for operand in operands], strict=True)
+            )
+            totals, step = (
+                list(totals),
+                len(totals) // len(inner.points),
+            )  # a tail adds to each point's first total
+            for place, term in zip(range(0, len(totals), step), terms, strict=True):
+                old = totals[place]
+                new = self.apply("fma", *term, old) if len(term) == 2 else self.apply(how, old, *term)
+                totals[place] = (
+                    self.apply("where", inner.tail, new, old) if along_itself and inner.tail else new
+                )
             if value.kind == "dot":
                 self._look_ahead(operands[1], inner)
-            return new + totals[len(new) :]
+            return totals
 
         start = constant(
             expr.identity(how, value.dtype).detail, value.dtype, self.lanes if beside or along_itself else 1
@@ -294,7 +326,9 @@ class Values(Memory):
             )[1]
         vectors = max(min(vectorise.vectors_at_once(operands, 4), (axis.bound or 1 << 20) // self.lanes), 1)
         totals = self.sweep_vectors(axis, site, operands, accumulate, vectors, [start] * (count * vectors))
-        return [self.across(how, self._fold(how, totals[point::count])) for point in range(count)]
+        return [
+            self.across(how, self._fold(how, totals[point * vectors :][:vectors])) for point in range(count)
+        ]
 
     def _look_ahead(self, operand: Expr, site: Site) -> None:
         """Packed weights are read in order, once from main memory, so fetch them well before they are due."""
