@@ -37,9 +37,8 @@ def placement(
     """A factory's device and dtype, with the defaults filled in."""
     if dtype is not None and not isinstance(dtype, dtypes.dtype):
         raise TypeError(f"dtype must be a lissom.dtype, not {type(dtype).__name__}")
-    return devices.CPU if device is None else devices.device(
-        device
-    ), dtype or usual or dtypes.get_default_dtype()
+    place = devices.CPU if device is None else devices.device(device).concrete
+    return place, dtype or usual or dtypes.get_default_dtype()
 
 
 def needing_grad(result: Tensor, requires_grad: bool) -> Tensor:

@@ -29,6 +29,11 @@ class device:
             found.type, found.index = kind, index
         return found
 
+    @property
+    def concrete(self) -> device:
+        """The device that tensors are put on when this one is named: "cuda" means the first."""
+        return device("cuda", 0) if self.type == "cuda" and self.index is None else self
+
     def __str__(self) -> str:
         return self.type if self.index is None else f"{self.type}:{self.index}"
 
