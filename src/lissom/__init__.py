@@ -6,6 +6,7 @@ from lissom import autograd, nested, ops
 from lissom.autograd import enable_grad, inference_mode, is_grad_enabled, no_grad
 from lissom.counting import counters
 from lissom.handles.tensor import Size, Tensor
+from lissom.ops import return_types
 from lissom.runtime.budget import eager
 from lissom.runtime.devices import backend, get_num_threads, set_num_threads
 from lissom.shapes import dtypes as _dtypes
@@ -24,6 +25,8 @@ for _short, _full in {
     "short": "int16",
     "int": "int32",
     "long": "int64",
+    "cfloat": "complex64",
+    "cdouble": "complex128",
 }.items():
     globals()[_short] = _dtypes.named(_full)
 
@@ -51,5 +54,6 @@ __all__ = [
     "nested",
     "nn",
     "no_grad",
+    "return_types",
     "set_num_threads",
 ]

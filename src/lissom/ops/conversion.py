@@ -11,7 +11,7 @@ from lissom.handles.recording import operand, wrap_like
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.writes import write
 from lissom.ops.creation import placement
-from lissom.ops.registry import function, method, public
+from lissom.ops.registry import method, public, utility
 from lissom.ops.transfer import transfer
 from lissom.shapes import devices, dtypes, memo
 
@@ -19,19 +19,19 @@ CAST = Op("cast", lambda dtype, _, x: (dtype, x.shape), lambda dtype, _, x: x.ca
 
 for _reader in (reading.tolist, reading.item, reading.numpy, reading.data_ptr):
     method(_reader)
-function(reading.from_numpy)
-function(reading.sync)
-function(dtypes.get_default_dtype)
-function(dtypes.promote_types)
+utility(reading.from_numpy)
+utility(reading.sync)
+utility(dtypes.get_default_dtype)
+utility(dtypes.promote_types)
 
 
-@function
+@utility
 def set_default_dtype(dtype: dtypes.dtype) -> None:
     dtypes.set_default(dtype)
     memo.forget()
 
 
-@function
+@utility
 def is_tensor(value: Any) -> bool:
     return isinstance(value, Tensor)
 

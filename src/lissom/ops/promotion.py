@@ -26,10 +26,11 @@ def common_dtype(types: Sequence[Type]) -> dtype:
         members = [t.dtype for t in types if tier == (0 if t.shape else 1 if t.device else 2)]
         if members:
             found = functools.reduce(dtypes.promote_types, members)
-            if tier == 2 and found.is_floating_point:
-                found = dtypes.get_default_dtype()
+            if tier == 2 and found.category >= 2:
+                default = dtypes.get_default_dtype()
+                found = default.to_complex() if found.is_complex else default
             if result is None or found.category > result.category:
-                result = found
+                result = result.to_complex() if result and result.is_floating_point else found
     assert result
     return result
 

@@ -1,8 +1,10 @@
-"""Gives an op its forms: function, method, in-place method and operators."""
+"""Gives an op its forms: function, `out=`, method, in-place method, operators and other names."""
 
 from __future__ import annotations
 
 import functools
+import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -16,14 +18,68 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 FUNCTIONS: dict[str, Any] = {}  # what `lissom` exports
 
-_OPERANDS = (Tensor, int, float, np.ndarray, np.generic)
+_OPERANDS = (Tensor, int, float, complex, np.ndarray, np.generic)
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
+def utility(value: F) -> F:
+    """Exports a class, or a function that makes no tensor, as `lissom.<name>`."""
+    FUNCTIONS[value.__name__] = value
+    return value
+
+
 def function(fn: F) -> F:
-    """Exports `fn` as `lissom.<name>`."""
-    FUNCTIONS[fn.__name__] = fn
+    """Exports `fn` as `lissom.<name>`, which also takes `out=` unless `fn` has that parameter itself."""
+    code = getattr(inspect.unwrap(fn), "__code__", None)
+    if code is None or "out" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+        return utility(fn)
+
+    @functools.wraps(fn)
+    def exported(*args: Any, **keywords: Any) -> Any:
+        if not keywords:
+            return fn(*args)
+        out = keywords.pop("out", None)
+        return fn(*args, **keywords) if out is None else _call_into(out, fn, args, keywords)
+
+    exported.__module__, exported.__qualname__ = "lissom", fn.__name__  # where pickle looks for it
+    utility(exported)
     return fn
+
+
+def _call_into(out: Any, fn: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if isinstance(out, Tensor):
+        # Factories, and reductions that take a dtype, work in that of `out`.
+        parameters = inspect.signature(fn).parameters
+        for name in ("dtype", "device"):
+            taken = name in list(parameters)[len(args) :] or "options" in parameters
+            if taken and keywords.get(name) is None:
+                keywords[name] = getattr(out, name)
+    return write_out(out, fn(*args, **keywords))
+
+
+def write_out(out: Any, result: Any) -> Any:
+    """Writes a result, or a tuple of them, into `out`, which is resized to fit."""
+    if isinstance(result, (tuple, list)):
+        if not isinstance(out, (tuple, list)) or len(out) != len(result):
+            raise TypeError(f"out must be a tuple of {len(result)} tensors")
+        written = tuple(map(write_out, out, result))
+        return type(result)(*written) if hasattr(result, "_fields") else written
+    if not isinstance(out, Tensor) or not isinstance(result, Tensor):
+        raise TypeError(f"out must be a Tensor and so must the result, but out is a {type(out).__name__}")
+    if out.device is not result.device:
+        raise RuntimeError(
+            f"Expected out tensor to have device {result.device}, but got {out.device} instead"
+        )
+    _check_cast(result, out)
+    if out._type.shape != result._type.shape:
+        if out.numel():
+            warnings.warn(
+                f"An output with one or more elements was resized since it had shape {list(out.shape)}, "
+                f"which does not match the required output shape {list(result.shape)}.",
+                stacklevel=4,
+            )
+        out.resize_(result.shape)
+    return write(out, result)
 
 
 def method(fn: F) -> F:
@@ -51,12 +107,16 @@ def numpy_names(fn: F) -> F:
     return renaming  # type: ignore[return-value]
 
 
-def write_result(target: Tensor, result: Tensor) -> Tensor:
-    """Writes an op's result into its first operand."""
+def _check_cast(result: Tensor, target: Tensor) -> None:
     if not dtypes.can_cast(result.dtype, target.dtype):
         raise RuntimeError(
             f"result type {result.dtype} can't be cast to the desired output type {target.dtype}"
         )
+
+
+def write_result(target: Tensor, result: Tensor) -> Tensor:
+    """Writes an op's result into its first operand."""
+    _check_cast(result, target)
     if result._type.shape != target._type.shape:
         raise RuntimeError(
             f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(result.shape)}"
@@ -74,6 +134,16 @@ def in_place(fn: F) -> F:
     updating.__doc__ = f"`{fn.__name__}`, in place."
     method(updating)
     return fn
+
+
+def also_named(name: str, *others: str) -> None:
+    """Gives every form that the op `name` has these other names too."""
+    for other in others:
+        if name in FUNCTIONS:
+            FUNCTIONS[other] = FUNCTIONS[name]
+        for suffix in ("", "_"):
+            if hasattr(Tensor, name + suffix):
+                setattr(Tensor, other + suffix, getattr(Tensor, name + suffix))
 
 
 def operator(name: str, fn: Callable[..., Tensor], reflected: bool = True) -> None:

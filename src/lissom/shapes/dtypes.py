@@ -48,6 +48,14 @@ class dtype:
         """The type that arithmetic is done in: half types only store."""
         return float32 if self.is_floating_point and self.itemsize == 2 else self
 
+    def to_real(self) -> dtype:
+        """The type of each part of a complex type. Any other type gives itself."""
+        return (float32 if self is complex64 else float64) if self.is_complex else self
+
+    def to_complex(self) -> dtype:
+        """The smallest complex type that holds this one's values."""
+        return promote_types(self, complex64)
+
     def __repr__(self) -> str:
         return f"lissom.{self.name}"
 
@@ -67,6 +75,8 @@ float16 = dtype("float16", "f", 2)
 bfloat16 = dtype("bfloat16", "f", 2)
 float32 = dtype("float32", "f", 4)
 float64 = dtype("float64", "f", 8)
+complex64 = dtype("complex64", "c", 8)
+complex128 = dtype("complex128", "c", 16)
 
 _default = float32
 
@@ -105,6 +115,8 @@ def promote_types(a: dtype, b: dtype) -> dtype:
     """The smallest dtype that holds the values of both."""
     if a is b:
         return a
+    if {a, b} == {complex64, float64}:
+        return complex128
     if a.category != b.category:
         return a if a.category > b.category else b
     if a.itemsize == b.itemsize:
@@ -117,10 +129,12 @@ def can_cast(source: dtype, target: dtype) -> bool:
     return source.category <= target.category
 
 
-def wrap_around(value: float, target: dtype) -> float:
+def wrap_around(value: Any, target: dtype) -> Any:
     """The Python number as `target` holds it, except that floats keep their precision."""
     if target is bool_:
         return bool(value)
+    if target.is_complex:
+        return complex(value)
     if target.is_integer:
         low = int(target.lowest)
         return (int(value) - low) % (1 << 8 * target.itemsize) + low
