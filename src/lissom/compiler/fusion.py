@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 from lissom.graph import elementwise, layout
 from lissom.graph.layout import ARRANGE, EXPAND, GATHER, PACK, PUT, RESHAPE, UNPACK
+from lissom.graph.lines import ORDER, SCAN
 from lissom.graph.node import ELEMENTWISE, LEAF, Node, topological
 from lissom.graph.reductions import ATTEND, MATMUL, REDUCE
 from lissom.graph.symbolic import Graph
 from lissom.shapes import sizes
 
 VIEWS = (ARRANGE, EXPAND, RESHAPE, PACK, UNPACK)
-HEAVY = (REDUCE, MATMUL, ATTEND, PUT)
+WHOLE = (ATTEND, PUT, SCAN, ORDER)  # never computed an element at a time
+HEAVY = (REDUCE, MATMUL, *WHOLE)
 
 RECOMPUTE = 4  # work up to this cost is done again rather than stored
 INDEX_WORK = 16  # the same for work that reads no memory
@@ -132,7 +134,7 @@ def _costs(order: list[Node], readers: dict[Node, list[Node]]) -> tuple[dict[Nod
             reads_memory.add(node)
         elif cost <= INDEX_WORK or not node.shape:
             free.add(node)
-        shared = cost > RECOMPUTE and (len(readers[node]) > 1 or node.op in (ATTEND, PUT))
+        shared = cost > RECOMPUTE and (len(readers[node]) > 1 or node.op in WHOLE)
         passed_on[node] = (
             0
             if node in free and not node.shape
@@ -148,14 +150,12 @@ def _inlines(
 ) -> bool:
     if node.op in VIEWS or node in free:
         return True
-    if node.op in (ATTEND, PUT):
+    if node.op in WHOLE:
         return False
     first, *others = ways
     once = not others and not first.repeats
     if node.op is REDUCE:
-        return (
-            once and not first.nested and first.root.op not in (ATTEND, PUT) and first.root not in has_product
-        )
+        return once and not first.nested and first.root.op not in WHOLE and first.root not in has_product
     if node.op is MATMUL:
         scores = first.root.op is ATTEND and first.path == ("scores",)
         epilogue = not first.path and first.root.op is ELEMENTWISE
@@ -186,8 +186,8 @@ def _pass_on(way: Use, node: Node, place: int) -> Use:
         return way._replace(path=step, repeats=way.repeats or source.type.numel != node.type.numel)
     if op in VIEWS:
         return way._replace(path=step)
-    if op is REDUCE:
-        return way._replace(path=step, nested=True)
+    if op in (REDUCE, SCAN, ORDER):
+        return way._replace(path=(*step, place), nested=True)
     if op is MATMUL or (op is ATTEND and place == 1):
         return Use(way.root, (node, place), True, True, True)
     if op is ATTEND:

@@ -19,6 +19,7 @@ def loads(store: Store) -> list[Expr]:
 def arrays_read(stage: Stage) -> set[Array]:
     parts = stage.attention
     extra = [parts.scores, parts.values, parts.weights or parts.scores] if parts else []
+    extra += [stage.order.keys, stage.order.first] if stage.order else []
     return {part.detail for part in expr.walk(*stage.store.roots(), *extra) if part.kind == "load"}
 
 
@@ -39,7 +40,7 @@ def shared_depth(stores: Sequence[Store]) -> int:
 
 
 def _stands_alone(stage: Stage) -> bool:
-    special = stage.attention is not None or stage.ordered is not None or stage.columnwise
+    special = any((stage.attention, stage.scan, stage.order, stage.ordered is not None, stage.columnwise))
     return special or any(part.kind == "dot" for part in expr.walk(stage.store.value))
 
 

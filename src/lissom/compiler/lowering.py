@@ -11,6 +11,7 @@ from lissom.compiler.expr import Array, Axis, Expr
 from lissom.compiler.fusion import Fusion
 from lissom.compiler.ir import Store
 from lissom.graph import elementwise, layout
+from lissom.graph.lines import ORDER, SCAN
 from lissom.graph.node import ELEMENTWISE, Node, const_value
 from lissom.graph.reductions import ATTEND, MATMUL, REDUCE
 from lissom.graph.symbolic import Graph
@@ -35,6 +36,16 @@ class Attention:
 
 
 @dataclass
+class Order:
+    """The parts of a sort. The keys run `along` a line, and the stage's statement has `entry` in its place."""
+
+    along: Axis
+    entry: Axis
+    keys: Expr
+    first: Expr
+
+
+@dataclass
 class Stage:
     """The computation of one stored node. Loads still have one index a dimension, in storage order."""
 
@@ -42,6 +53,8 @@ class Stage:
     work: Int
     ordered: tuple[Axis, ...] | None = None  # of a put: the axes along which writes may collide
     attention: Attention | None = None
+    scan: tuple[str, Axis] | None = None  # how and along what the statement's values are accumulated
+    order: Order | None = None
     columnwise: bool = False  # it reduces the outermost dimension, so it shares no rows with its neighbours
 
 
@@ -81,6 +94,10 @@ class Lowering:
             axes, index = self._loop_over(node.shape, self.fusion.layouts.get(node))
             if node.op is ATTEND:
                 stage = self._attend(node, array, axes, index)
+            elif node.op is SCAN:
+                stage = self._scan(node, array, axes, index)
+            elif node.op is ORDER:
+                stage = self._order(node, array, axes, index)
             else:
                 stage = Stage(
                     Store(array, axes, self._stored(node, index), self._compute(node, index, None)), 0
@@ -101,7 +118,9 @@ class Lowering:
         axes, index = self._loop_over(shape)
         places = [expr.to_index(self._broadcast(part, index, None)) for part in indices]
         packed = len(places) == 1
-        mask = None if distinct else self._in_range((base.type.numel,) if packed else base.shape, places)
+        mask = (
+            None if distinct is True else self._in_range((base.type.numel,) if packed else base.shape, places)
+        )
         target = tuple(places) if packed else self._stored(base, places)
         store = Store(self.arrays[base], axes, target, self._broadcast(values, index, None), mask, how)
         ordered = () if distinct else tuple(axis for axis in axes if axis.poly not in places)
@@ -109,8 +128,7 @@ class Lowering:
 
     def _attend(self, node: Node, array: Array, axes: tuple[Axis, ...], index: Index) -> Stage:
         scores, values, *weights = node.inputs
-        query, feature = (Axis(1) if part == 0 else algebra.as_atom(part) for part in index[-2:])
-        assert isinstance(query, Axis) and isinstance(feature, Axis)
+        query, feature = map(_axis_of, index[-2:])
         key = self.addressing.axis(sizes.common(scores.shape[-1], values.shape[-2]), index[0])
         pair = (*index[:-1], key.poly)
         attention = Attention(
@@ -124,6 +142,22 @@ class Lowering:
         )
         store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
         return Stage(store, scores.type.numel * (30 + _typical(node.shape[-1])), attention=attention)
+
+    def _scan(self, node: Node, array: Array, axes: tuple[Axis, ...], index: Index) -> Stage:
+        how, dim = node.sig.attrs
+        store = Store(array, axes, self._stored(node, index), self.value(node.inputs[0], index, None))
+        work = node.type.numel * (100 if how == "logaddexp" else 8)
+        return Stage(store, work, scan=(how, _axis_of(index[dim])))
+
+    def _order(self, node: Node, array: Array, axes: tuple[Axis, ...], index: Index) -> Stage:
+        (keys, first), dim = node.inputs, node.sig.attrs
+        along = self.addressing.axis(keys.shape[dim], index[0])
+        line = (*index[:dim], along.poly, *index[dim + 1 :])
+        order = Order(
+            along, _axis_of(index[dim]), self._broadcast(keys, line, None), self._broadcast(first, line, None)
+        )
+        store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
+        return Stage(store, 200 * keys.type.numel, order=order)
 
     def _in_range(self, shape: Shape, index: Sequence[Int]) -> Expr | None:
         mask = None
@@ -254,6 +288,11 @@ class Lowering:
         inner = self.addressing.axis(sizes.common(a.shape[-1], b.shape[-2]), index[0])
         left = self._broadcast(a, (*index[:-1], inner.poly), mask)
         return expr.dot(inner, left, self._broadcast(b, (*index[:-2], inner.poly, index[-1]), mask))
+
+
+def _axis_of(index: Int) -> Axis:
+    axis = algebra.as_atom(index)
+    return axis if isinstance(axis, Axis) else Axis(1)
 
 
 def _typical(size: sizes.Dim) -> Int:

@@ -130,6 +130,18 @@ class _Run:
             x.dtype
         )
 
+    def dense_scan(self, node: Node, shape: Shape, x: Any) -> Any:
+        how, dim = node.sig.attrs
+        exact = x.astype(np.float64) if node.dtype.is_floating_point else x
+        return getattr(np, "multiply" if how == "mul" else how).accumulate(exact, dim).astype(x.dtype)
+
+    def dense_order(self, node: Node, shape: Shape, keys: Any, first: Any) -> Any:
+        dim = node.sig.attrs
+        end = np.full((*shape[:dim], 1, *shape[dim + 1 :]), -1)
+        ranks = np.clip(first, 0, keys.shape[dim]) + np.indices(shape)[dim]
+        then_end = np.concatenate([np.argsort(keys, dim, kind="stable"), end], dim)
+        return np.take_along_axis(then_end, np.minimum(ranks, keys.shape[dim]), dim)
+
     def dense_matmul(self, node: Node, shape: Shape, a: Any, b: Any) -> Any:
         exact = np.float64 if node.dtype.is_floating_point else a.dtype
         return (a.astype(exact) @ b.astype(exact)).astype(node.dtype.numpy)
