@@ -12,7 +12,7 @@ from lissom.handles.view import View
 from lissom.runtime.devices import BACKENDS, LOCK
 from lissom.runtime.evaluate import read
 from lissom.runtime.program import references
-from lissom.shapes import strides
+from lissom.shapes.devices import CPU
 
 
 def upload(array: NDArray[Any], type: Type) -> Node:
@@ -25,7 +25,7 @@ def host_array(node: Node, view: View | None = None) -> NDArray[Any]:
     """A node's value, or an exact dense view of it, as an array over its own memory where that is on the host.
     A ragged value comes packed, as one dimension."""
     memory = BACKENDS[node.type.device].download(read(node))
-    dtype = node.type.dtype.numpy
+    dtype = (view or node).type.dtype.numpy
     if view is None:
         return np.ndarray((node.type.numel,) if node.type.ragged else node.type.shape, dtype, memory)
     if not view.type.numel:
@@ -66,12 +66,7 @@ class Cell:
                 self.shared = True
 
     def snapshot(self, view: View | None) -> Node:
-        if (
-            view
-            and is_plain(view)
-            and view.type.device.type == "cpu"
-            and not strides.overlaps_itself(view.type.shape, view.strides)
-        ):  # type: ignore[union-attr]
+        if view and is_plain(view) and view.type.device is CPU and view.type.nbytes <= view.root.nbytes:
             return upload(host_array(self.node, view), view.type)
         CLOCK.now += self.node.type.nbytes // BYTES_A_TICK
         copy = leaf(self.node.type, BACKENDS[self.node.type.device].copy(self.node.data))
@@ -80,4 +75,4 @@ class Cell:
 
 def is_plain(view: View) -> bool:
     """Whether a strided array can stand for the view."""
-    return view.exact and not view.type.ragged
+    return view.exact and not (view.type.ragged or view.flags)

@@ -61,7 +61,11 @@ def numpy(x: Tensor, *, force: bool = False) -> NDArray[Any]:
     """An array that shares the tensor's memory. A selection from ragged rows has no strides, so it is copied."""
     if x._type.ragged:
         raise RuntimeError("a ragged tensor is not an array; use values(), to_padded_tensor() or tolist()")
-    if x._view and not x._view.exact:
+    if x._view and not is_plain(x._view):
+        if x._view.flags and not force:
+            raise RuntimeError(
+                "Can't call numpy() on a conjugate or negative view. Use resolve_conj().resolve_neg().numpy()."
+            )
         return peek(x)
     cell = x._cell or x._storage()
     cell.share()

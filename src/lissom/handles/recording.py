@@ -7,18 +7,24 @@ from typing import Any
 import numpy as np
 
 from lissom.graph import layout
-from lissom.graph.node import NEVER, SCALAR, Node, Op, signature, type_of
+from lissom.graph.node import NEVER, SCALAR, Node, Op, Signature, Type, signature, type_of
 from lissom.handles.cell import upload
-from lissom.handles.tensor import Tensor, alias, wrap
+from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.view import View
-from lissom.shapes import dtypes, strides
+from lissom.shapes import dtypes, formats, names, strides
 from lissom.shapes.devices import CPU
 from lissom.shapes.memo import MEMO, remember
 from lissom.shapes.sizes import Shape
+from lissom.shapes.strides import Strides
 
 _SCALARS = {
     kind: signature(SCALAR, dtype, ())
-    for kind, dtype in ((bool, dtypes.bool_), (int, dtypes.int64), (float, dtypes.float64))
+    for kind, dtype in (
+        (bool, dtypes.bool_),
+        (int, dtypes.int64),
+        (float, dtypes.float64),
+        (complex, dtypes.complex128),
+    )
 }
 
 
@@ -51,31 +57,51 @@ def record(op: Op, attrs: Any, sizes: Shape, *operands: Any, site: Any = None) -
 
 
 def wrap_like(node: Node, operands: tuple[Any, ...]) -> Tensor:
-    """The tensor of an elementwise result, laid out in memory as its operands are."""
-    tensors = [x for x in operands if isinstance(x, Tensor)]
-    if node.type.ragged or all(x._view is None or x._view.contiguous for x in tensors):
+    """The tensor of an elementwise result, laid out in memory and named as its operands are."""
+    for x in operands:
+        if isinstance(x, Tensor) and x._cell and (x._names or (x._view and not x._view.usual)):
+            break
+    else:
         return wrap(node)
-    key = (wrap_like, node.type, *(x._view or x._type for x in tensors))
-    order = MEMO.get(key)
-    if order is None:
-        order = remember(
-            key, strides.result_order(node.shape, [(x._type.shape, x.stride()) for x in tensors])
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    if node.type.ragged:
+        result = wrap(node)
+    else:
+        key = (wrap_like, node.type, *[x._view or x._type for x in tensors])
+        steps = MEMO.get(key) or remember(
+            key, formats.result_strides(node.shape, [(x._type.shape, x.stride()) for x in tensors])
         )
-    return wrap_in_order(node, order)
+        result = wrap_strided(node, steps)
+    named = [x._names for x in tensors if x._names]
+    return result._named(names.unify(len(node.shape), named)) if named else result
+
+
+def wrap_in_format(node: Node, format: formats.memory_format, like: Tensor | None = None) -> Tensor:
+    """A new tensor in this memory format. `preserve_format` follows `like`, which has the node's shape."""
+    steps = formats.strides_for(format, node.shape, None if like is None else like.stride())
+    return wrap(node) if node.type.ragged else wrap_strided(node, steps)
 
 
 def wrap_in_order(node: Node, order: tuple[int, ...]) -> Tensor:
     """A new tensor whose dimensions lie in memory in this order, outermost first."""
-    if order == tuple(range(len(order))):
-        return wrap(node)
-    stored = wrap(layout.ARRANGE(order, (), node))
-    key = (wrap_in_order, stored._type, order)
-    view = MEMO.get(key)
-    if view is None:
-        back = tuple(map(order.index, range(len(order))))
-        view = remember(
-            key, View(stored._type).then(layout.ARRANGE, back, (), strides.dense_strides(node.shape, order))
-        )
-    result = alias(stored, view)
-    result._base = None
+    return wrap(node) if node.type.ragged else wrap_strided(node, strides.dense_strides(node.shape, order))
+
+
+def wrap_strided(node: Node, steps: Strides) -> Tensor:
+    """A new dense tensor with these strides, which leave no gaps."""
+    key = (wrap_strided, node.type, steps)
+    store, view = MEMO.get(key) or remember(key, _storing(node.type, steps))
+    result = wrap(Node(store, (node,)) if store else node)
+    if view:
+        result._storage()
+        result._view, result._type = view, view.type
     return result
+
+
+def _storing(type: Type, steps: Strides) -> tuple[Signature | None, View | None]:
+    """The step from a value to its storage, and the view that leads back."""
+    order = strides.memory_order(type.shape, steps)
+    if order == tuple(range(len(order))):
+        return None, None if steps == strides.dense_strides(type.shape) else View(type, (), steps)
+    store = signature(layout.ARRANGE, order, (), type)
+    return store, View(store.type).then(layout.ARRANGE, tuple(map(order.index, range(len(order)))), (), steps)

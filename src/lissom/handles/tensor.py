@@ -14,7 +14,8 @@ from lissom.graph.node import CLOCK, LEAF, Node, Type
 from lissom.handles.cell import Cell
 from lissom.handles.view import View
 from lissom.runtime.budget import attend
-from lissom.shapes import devices, dtypes, sizes
+from lissom.shapes import devices, dtypes, formats, sizes
+from lissom.shapes.names import Names
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.strides import StorageInfo
 
@@ -48,7 +49,8 @@ class Tensor:
     _view: View | None = None
     _base: Tensor | None = None
     _requires_grad = False
-    _names: tuple[str | None, ...] | None = None
+    _fixed = False  # refuses `resize_` and `set_`
+    _names: Names | None = None
 
     __array_priority__ = 1000  # so that `array + tensor` comes to us
 
@@ -75,9 +77,23 @@ class Tensor:
     def _layout(self) -> View:
         return self._view or View(self._type)
 
+    def _named(self, names: Names | None) -> Tensor:
+        """Sets the names. Only a tensor with a cell has any, so that plain ones need no look."""
+        if names and any(names):
+            self._storage()
+            self._names = names
+        elif self._names:
+            self._names = None
+        return self
+
     def _adopt(self, other: Tensor) -> None:
         """Becomes another name for `other`'s elements."""
         self._cell, self._view, self._type, self._node = other._storage(), other._view, other._type, None
+        if self._names or other._names:
+            self._names = other._names
+
+    def _point(self, cell: Cell, view: View | None) -> None:
+        self._cell, self._view, self._type, self._node = cell, view, (view or cell.node).type, None
 
     @property
     def shape(self) -> Size:
@@ -138,14 +154,22 @@ class Tensor:
     def element_size(self) -> int:
         return self._type.dtype.itemsize
 
+    itemsize = property(element_size)
+
     def stride(self, dim: int | None = None) -> Any:
         return self._layout().strides if dim is None else self._layout().strides[self._existing(dim)]
 
     def storage_offset(self) -> int:
         return self._view.offset if self._view else 0
 
-    def is_contiguous(self) -> bool:
-        return self._view is None or self._view.contiguous
+    def is_contiguous(self, memory_format: formats.memory_format = formats.contiguous_format) -> bool:
+        if memory_format in (formats.contiguous_format, formats.preserve_format):
+            return self._view is None or self._view.contiguous
+        return formats.is_contiguous(memory_format, self._type.shape, self.stride())
+
+    def suggest_memory_format(self, exact_match: bool = False) -> formats.memory_format:
+        """The format that the strides are like, or with `exact_match` equal to; else `contiguous_format`."""
+        return formats.suggest(self._type.shape, self.stride(), exact_match)
 
     def storage_info(self) -> StorageInfo:
         """The shape, strides and offset, beside those of the root base."""
@@ -177,10 +201,12 @@ class Tensor:
         self.requires_grad = requires_grad
         return self
 
-    def detach(self) -> Tensor:
+    def detach(self, allow_metadata_change: bool = True) -> Tensor:
         """An alias that takes no part in gradients."""
         result = _new(Tensor)
         result._adopt(self)
+        if not allow_metadata_change:
+            result._fixed = True
         return result
 
     @property

@@ -7,10 +7,11 @@ from typing import Any
 from lissom.graph import layout, windows
 from lissom.graph.node import Node, Op, Signature, Type, signature
 from lissom.shapes import strides as strided
+from lissom.shapes.dtypes import dtype
 from lissom.shapes.sizes import Shape
 from lissom.shapes.strides import Strides
 
-_REVERSIBLE = (layout.ARRANGE, layout.RESHAPE, layout.PACK, layout.UNPACK)
+_REVERSIBLE = (layout.ARRANGE, layout.RESHAPE, layout.PACK, layout.UNPACK, windows.RETYPE)
 _MOST_STEPS = 16
 
 
@@ -18,10 +19,12 @@ class View:
     """It says nothing of any one cell, so a view is worked out once and then reused.
 
     `exact` means that the strides and offset really locate the elements. They do not once a ragged dimension
-    has been cut, as rows then lie at uneven distances.
+    has been cut, as rows then lie at uneven distances. They count elements of the view's own dtype.
+
+    `flags` are elementwise ops that undo themselves, such as conjugation. They apply after the steps.
     """
 
-    __slots__ = ("contiguous", "exact", "offset", "root", "steps", "strides", "type")
+    __slots__ = ("contiguous", "exact", "flags", "offset", "root", "steps", "strides", "type", "usual")
 
     def __init__(
         self,
@@ -30,14 +33,19 @@ class View:
         strides: Strides | None = None,
         offset: Any = 0,
         exact: bool = True,
+        flags: tuple[Op, ...] = (),
     ) -> None:
         self.root = root
+        self.flags = flags
         self.steps = steps
         self.type = steps[-1].type if steps else root
         self.strides = strided.packed_strides(root.shape) if strides is None else strides
         self.offset = offset
         self.exact = exact
-        self.contiguous = not steps or (exact and strided.is_contiguous(self.type.shape, self.strides))
+        self.usual = strides is None or strides == strided.dense_strides(self.type.shape)  # as if it were new
+        self.contiguous = not steps or (
+            exact and (self.usual or strided.is_contiguous(self.type.shape, self.strides))
+        )
 
     def then(
         self, op: Op, attrs: Any, values: Shape, strides: Strides, shift: Any = 0, exact: bool = True
@@ -46,19 +54,34 @@ class View:
         step = signature(op, attrs, values, self.type)
         exact = exact and self.exact
         if len(self.steps) >= _MOST_STEPS and exact and not step.type.ragged:
-            return self.restrided(step.type.shape, strides, self.offset + shift)
-        return View(self.root, (*self.steps, step), strides, self.offset + shift, exact)
+            return self.restrided(step.type.shape, strides, self.offset + shift, step.type.dtype)
+        return View(self.root, (*self.steps, step), strides, self.offset + shift, exact, self.flags)
 
-    def restrided(self, shape: Shape, strides: Strides, offset: Any) -> View:
+    def restrided(self, shape: Shape, strides: Strides, offset: Any, to: dtype | None = None) -> View:
         """Another view of the same cell. The caller has checked that it lies inside."""
+        to, source = to or self.type.dtype, self.root
+        steps: tuple[Signature, ...] = ()
+        if to is not source.dtype:
+            whole = source.numel - source.numel % max(to.itemsize // source.dtype.itemsize, 1)
+            flat = signature(windows.STRIDED, (1,), (whole, 0), source)
+            steps = (flat, signature(windows.RETYPE, to, (), flat.type))
+            source = steps[-1].type
         kinds = tuple([stride if stride in (0, 1) else None for stride in strides])
         values = (*shape, offset, *(stride for stride in strides if stride not in (0, 1)))
-        return View(self.root, (signature(windows.STRIDED, kinds, values, self.root),), strides, offset)
+        step = signature(windows.STRIDED, kinds, values, source)
+        return View(self.root, (*steps, step), strides, offset, flags=self.flags)
+
+    def flagged(self, *flags: Op) -> View:
+        """This view with each of `flags` set if it was clear, and cleared if it was set."""
+        kept = tuple(sorted({*self.flags} ^ {*flags}, key=lambda flag: flag.name))
+        return View(self.root, self.steps, self.strides, self.offset, self.exact, kept)
 
     def of(self, node: Node) -> Node:
         """The view of a value of the root's shape."""
         for step in self.steps:
             node = Node(step, (node,))
+        for flag in self.flags:
+            node = flag(None, (), node)
         return node
 
     def positions(self) -> Node:
@@ -74,7 +97,7 @@ class View:
         return all(step.op in _REVERSIBLE for step in self.steps)
 
     def reverse(self, node: Node) -> Node:
-        """The root value whose view is `node`."""
+        """The root value whose view, flags aside, is `node`."""
         sources = [self.root, *(step.type for step in self.steps)]
         for step, source in zip(self.steps[::-1], sources[-2::-1], strict=True):
             if step.op is layout.ARRANGE:
@@ -82,6 +105,8 @@ class View:
                     step.attrs.index(dim) if dim in step.attrs else None for dim in range(len(source.shape))
                 ]
                 node = layout.ARRANGE(tuple(order), (), node)
+            elif step.op is windows.RETYPE:
+                node = windows.RETYPE(source.dtype, (), node)
             elif step.op is layout.RESHAPE:
                 node = layout.RESHAPE(None, source.shape, node)
             else:

@@ -18,30 +18,19 @@ from lissom.handles.view import View
 from lissom.nested.structure import from_padded, integers, size_from
 from lissom.ops import indexing, views
 from lissom.ops.creation import ARANGE, needing_grad, placement, to_array
-from lissom.ops.registry import FUNCTIONS, check_tensor
-from lissom.shapes import dtypes, sizes
+from lissom.ops.registry import check_tensor
+from lissom.shapes import dtypes, formats, sizes
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.sizes import Shape
 
-
-class layout:
-    """PyTorch has two layouts for nested tensors. Both give the same tensor here."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        FUNCTIONS[name] = self
-
-    def __repr__(self) -> str:
-        return f"lissom.{self.name}"
-
-
-_LAYOUTS = (None, layout("strided"), layout("jagged"))
+# PyTorch has two layouts for nested tensors. Both give the same tensor here.
+_LAYOUTS = (None, formats.STRIDED, formats.JAGGED)
 
 
 def nested_tensor(
     rows: Sequence[Any],
     ragged_dims: Sequence[int] | None = None,
-    layout: layout | None = None,
+    layout: formats.layout | None = None,
     dtype: Any = None,
     device: Any = None,
     requires_grad: bool = False,
@@ -110,7 +99,7 @@ def _pack(rows: list[Any], ragged_dims: Sequence[int] | None, dtype: Any) -> tup
 def as_nested_tensor(
     rows: Any,
     ragged_dims: Sequence[int] | None = None,
-    layout: layout | None = None,
+    layout: formats.layout | None = None,
     dtype: Any = None,
     device: Any = None,
 ) -> Tensor:

@@ -7,12 +7,12 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lissom.graph import layout
+from lissom.graph import layout, windows
 from lissom.handles.tensor import Tensor, alias, wrap
 from lissom.handles.view import View
 from lissom.ops.creation import parse_shape
 from lissom.ops.registry import method, numpy_names, public
-from lissom.shapes import sizes, strides
+from lissom.shapes import dtypes, sizes, strides
 from lissom.shapes.memo import MEMO, remember
 from lissom.shapes.sizes import Shape, wrap_dim
 
@@ -217,8 +217,35 @@ def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
     return _reshaped(input, parse_shape(sizes if shape is None else (shape,)))
 
 
+def retyped(view: View, to: dtypes.dtype) -> View:
+    """The same bytes as another dtype. The last dimension grows or shrinks to fit."""
+    shape, old, new = view.type.shape, view.type.dtype.itemsize, to.itemsize
+    if old == new:
+        return view if to is view.type.dtype else view.then(windows.RETYPE, to, (), view.strides)
+    action = f"to view {view.type.dtype} as {to} (different element sizes)"
+    if not shape or sizes.is_ragged(shape[-1]):
+        raise RuntimeError(f"a tensor needs a last dimension that is not ragged {action}")
+    if view.strides[-1] != 1:
+        raise RuntimeError(f"self.stride(-1) must be 1 {action}, but got {view.strides[-1]}")
+    counts = {"size(-1)": shape[-1], "storage_offset()": view.offset}
+    counts |= {f"stride({dim})": stride for dim, stride in enumerate(view.strides[:-1])}
+    for name, count in counts.items():
+        if count * old % new:
+            raise RuntimeError(f"self.{name} must be divisible by {new // old} {action}, but got {count}")
+    steps = (*(stride * old // new for stride in view.strides[:-1]), 1)
+    return view.then(windows.RETYPE, to, (), steps, view.offset * old // new - view.offset)
+
+
 @method
-def view(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
+def view(self: Tensor, *sizes: Any, size: Any = None, dtype: Any = None) -> Tensor:
+    if dtype is not None or (sizes and type(sizes[0]) is dtypes.dtype):
+        if self._layout().flags:
+            raise RuntimeError(
+                "view(dtype) is not supported for conjugate or negative views; resolve them first"
+            )
+        result = viewed(self, retyped, dtype or sizes[0])
+        result._base = None
+        return result
     result = viewed(self, _reshape, parse_shape(sizes if size is None else (size,)), True)
     if result is None:
         raise RuntimeError(

@@ -42,23 +42,49 @@ def packed_strides(shape: Shape) -> Strides:
     return dense_strides(shape, storage_order(shape))
 
 
-def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Strides:
-    """Strides with no gaps, `order` listing dimensions from the outermost."""
+def dense_strides(shape: Shape, order: Sequence[int] | None = None, through_empty: bool = False) -> Strides:
+    """Strides with no gaps, `order` listing dimensions from the outermost. A size of 0 counts as 1, unless
+    the product is taken `through_empty`, as PyTorch takes it for orders other than the usual one."""
     sizes = padded(shape)
     strides: list[Any] = [1] * len(sizes)
     step = 1
     for dim in reversed(range(len(sizes)) if order is None else order):
         strides[dim] = step
-        step *= sizes[dim] or 1
+        step *= sizes[dim] if through_empty else sizes[dim] or 1
     return tuple(strides)
 
 
-def is_contiguous(shape: Shape, strides: Strides) -> bool:
-    sizes = padded(shape)
-    return 0 in sizes or all(
-        size == 1 or stride == wanted
-        for size, stride, wanted in zip(sizes, strides, dense_strides(sizes), strict=True)
+def is_packed(shape: Shape, strides: Strides, order: Sequence[int] | None = None) -> bool:
+    """Whether the dimensions lie in this order with no gaps."""
+    wanted = dense_strides(shape, order, through_empty=True)
+    return strides == wanted or all(
+        size == 1 or a == b for size, a, b in zip(shape, strides, wanted, strict=True)
     )
+
+
+def is_contiguous(shape: Shape, strides: Strides) -> bool:
+    return is_packed(shape, strides) or 0 in shape
+
+
+def memory_order(shape: Shape, strides: Strides) -> tuple[int, ...]:
+    """The dimensions by falling stride. Those of size 1 keep their places."""
+    long = iter(sorted((dim for dim, size in enumerate(shape) if size != 1), key=lambda dim: -strides[dim]))
+    return tuple([dim if size == 1 else next(long) for dim, size in enumerate(shape)])
+
+
+def is_dense(shape: Shape, strides: Strides) -> bool:
+    """Whether some permutation of the dimensions is contiguous."""
+    return is_contiguous(shape, strides) or is_packed(shape, strides, memory_order(shape, strides))
+
+
+def may_overlap(shape: Shape, strides: Strides) -> bool:
+    """False only if every element has memory of its own."""
+    reach = 0
+    for stride, size in sorted(zip(strides, padded(shape), strict=True)):
+        if size > 1 and stride <= reach:
+            return 0 not in shape
+        reach += (size - 1) * stride
+    return False
 
 
 def overlaps_itself(shape: Shape, strides: Strides) -> bool:
