@@ -33,6 +33,7 @@ LIBRARY = frozenset(
     | {"sin", "cos", "tan", "asin", "acos", "atan", "atan2"}
     | {"sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "erfinv", "lgamma"}
 )
+# On complex values, which `graph.complex` removes, there are also real, imag, conj, and complex(real, imag).
 
 
 def cost(name: str) -> int:
@@ -41,6 +42,8 @@ def cost(name: str) -> int:
 
 
 def result_dtype(name: str, operand: dtype) -> dtype:
+    if name in ("abs", "real", "imag", "complex"):
+        return operand.to_complex() if name == "complex" else operand.to_real()
     return dtypes.bool_ if name in ("lt", "le", "eq", "ne") else operand
 
 

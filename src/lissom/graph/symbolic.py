@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from lissom.graph.complex import WithoutComplex
 from lissom.graph.node import LEAF, SCALAR, Node, Type, leaf, signature, topological, type_of
 from lissom.graph.reductions import CHECKED
 from lissom.graph.simplify import simplify
@@ -77,8 +78,13 @@ def generalise(
         graph, built, faults = _expand(nodes, order, resolved)
         if assumptions.ties == ties:
             break
-    graph.outputs = simplify([*(built[node] for node in outputs), *faults])
+    graph.outputs = [*(built[node] for node in outputs), *faults]
     graph.pinned = {built[node] for node in pinned}
+    if any(node.dtype.is_complex for node in order):
+        stored = WithoutComplex([*graph.inputs, *graph.outputs]).stored
+        graph.inputs, graph.outputs = list(map(stored, graph.inputs)), list(map(stored, graph.outputs))
+        graph.pinned = set(map(stored, graph.pinned))
+    graph.outputs = simplify(graph.outputs)
     graph.guards = list(assumptions.guards)
     graph.names = [
         slot_name((places[node], dim))

@@ -10,11 +10,15 @@ from lissom.graph import layout
 from lissom.graph.layout import Result
 from lissom.graph.node import Node, Op, Signature, Type, signature
 from lissom.graph.reductions import CHECKED
-from lissom.handles.recording import operand, wrap_like
+from lissom.handles.recording import operand, record, wrap_like
 from lissom.handles.tensor import Tensor, wrap
+from lissom.handles.writes import FILL
+from lissom.ops.registry import utility
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
+from lissom.shapes.devices import CPU
 from lissom.shapes.dtypes import dtype
+from lissom.shapes.limits import check_fits
 from lissom.shapes.memo import MEMO, remember
 from lissom.shapes.sizes import Shape
 
@@ -35,13 +39,29 @@ def common_dtype(types: Sequence[Type]) -> dtype:
     return result
 
 
+@utility
+def result_type(tensor: Any, other: Any) -> dtype:
+    """The dtype that arithmetic on these tensors or numbers gives."""
+    return common_dtype([x._type if isinstance(x, Tensor) else operand(x).type for x in (tensor, other)])
+
+
+def check_fill_value(name: str, value: Any, dtype: dtype) -> None:
+    """Refuses all but a 0-d tensor, or a number that `dtype` holds."""
+    if isinstance(value, Tensor) and value.ndim:
+        raise RuntimeError(
+            f"{name} only supports a 0-dimensional value tensor, but got tensor with {value.ndim} dimension(s)."
+        )
+    check_fits(value, dtype)
+
+
 class Formula(Op):
     """An elementwise op. `formula` takes nodes of the operands' common dtype, widened if it is a half type,
     and then any options, which are built into the program.
 
-    `to_float` promotes integers to the default dtype, `to_bool` gives bools, `kinds` lists the kinds of dtype
-    that it takes, and the first `conditions` operands are bools that take no part in promotion.
-    `checks` says that the formula may check values.
+    `to_float` promotes integers to the default dtype, `to_bool` gives bools, `result` maps the common dtype
+    to the result's, and `kinds` lists the kinds of dtype that it takes. The first `conditions` operands are
+    bools and the last `parameters` reach the formula uncast; neither take part in promotion. `checks` says
+    that the formula may check values. `without_bools` is advice to give when refusing any bool operand.
     """
 
     def __init__(
@@ -51,39 +71,42 @@ class Formula(Op):
         *,
         to_float: bool = False,
         to_bool: bool = False,
+        result: Callable[[dtype], dtype] = lambda common: common,
         kinds: str = "buif",
         conditions: int = 0,
+        parameters: int = 0,
         checks: bool = False,
+        without_bools: str = "",
     ) -> None:
         super().__init__(name, self._infer, self._expand)
-        self.formula, self.to_float, self.to_bool = formula, to_float, to_bool
-        self.kinds, self.conditions, self.checks = kinds, conditions, checks
+        self.formula, self.to_float, self.to_bool, self.result = formula, to_float, to_bool, result
+        self.kinds, self.checks, self.without_bools = kinds, checks, without_bools
+        self.conditions, self.promoted = conditions, slice(conditions, -parameters or None)
 
     def _infer(self, attrs: tuple[Any, ...], _: Shape, *types: Type) -> Result:
-        return dtypes.bool_ if self.to_bool else attrs[0], sizes.broadcast(
-            self.name, *[t.shape for t in types]
-        )
+        shape = sizes.broadcast(self.name, *[t.shape for t in types])
+        return dtypes.bool_ if self.to_bool else self.result(attrs[0]), shape
 
     def _expand(self, attrs: tuple[Any, ...], _: Shape, *nodes: Node) -> Node:
         common, *options = attrs
+        values = list(nodes)
         # Arithmetic takes a number at full precision, while a comparison rounds it first.
-        values = [
+        values[self.promoted] = [
             (node.cast(common) if node.type.device or self.to_bool else node).cast(common.compute)
-            for node in nodes[self.conditions :]
+            for node in nodes[self.promoted]
         ]
-        result = self.formula(*nodes[: self.conditions], *values, *options)
-        return finish(result, *self._infer(attrs, (), *[node.type for node in nodes]))
+        return finish(self.formula(*values, *options), *self._infer(attrs, (), *[node.type for node in nodes]))
 
     def resolve(
         self, key: tuple[Any, ...], types: Sequence[Type], options: tuple[Any, ...] = ()
     ) -> Signature:
-        if not any(t.device for t in types):
-            raise TypeError(f"{self.name}(): expected a Tensor among the operands")
         if any(t.dtype is not dtypes.bool_ for t in types[: self.conditions]):
             raise RuntimeError(
                 f"{self.name} expected a boolean condition, but got one of dtype {types[0].dtype}"
             )
-        common = common_dtype(types[self.conditions :])
+        common = common_dtype(types[self.promoted])
+        if self.without_bools and any(t.dtype is dtypes.bool_ for t in types[self.promoted]):
+            raise RuntimeError(f"{self.name} does not take bool operands; {self.without_bools}")
         if self.to_float and common.category < 2:
             common = dtypes.get_default_dtype()
         if common.kind not in self.kinds:
@@ -94,7 +117,20 @@ class Formula(Op):
         nodes = tuple(map(operand, operands))
         types = [node.type for node in nodes]
         key = (self, options, *types)
-        sig = MEMO.get(key) or self.resolve(key, types, options)
+        sig = MEMO.get(key)
+        if sig is None:
+            places = {t.device for t in types} - {None}
+            if not places:
+                if len(operands) == 1:
+                    raise TypeError(f"{self.name}(): expected a Tensor, not {type(operands[0]).__name__}")
+                first = record(FILL, (CPU, common_dtype(types[self.promoted])), (), operands[0])
+                return self.of(first, *operands[1:], options=options)
+            if len(places) == 2 and CPU in places:  # a 0-d tensor on the host goes with any device
+                (place,) = places - {CPU}
+                if not any(t.shape for t in types if t.device is CPU):
+                    moved = [x.to(place) if isinstance(x, Tensor) else x for x in operands]
+                    return self.of(*moved, options=options)
+            sig = self.resolve(key, types, options)
         return wrap_like(Node(sig, nodes, call_site() if self.checks else None), operands)
 
     # The two below are `of`, spelled out for plain operands: they are the library's hottest path.
@@ -108,11 +144,19 @@ class Formula(Op):
         apply.__name__ = apply.__qualname__ = self.name
         return apply
 
-    def binary(self) -> Callable[[Any, Any], Tensor]:
+    def binary(self, operator: bool = False) -> Callable[[Any, Any], Tensor]:
+        """An `operator` answers `NotImplemented` to an operand of an unknown type."""
+        known = {} if self.checks else MEMO
+
         def apply(input: Any, other: Any) -> Tensor:
-            x = input._node if isinstance(input, Tensor) else operand(input)
-            y = other._node if isinstance(other, Tensor) else operand(other)
-            sig = x and y and not self.checks and MEMO.get((self, (), x.type, y.type))
+            try:
+                x = input._node if isinstance(input, Tensor) else operand(input)
+                y = other._node if isinstance(other, Tensor) else operand(other)
+            except TypeError:
+                if operator:
+                    return NotImplemented
+                raise
+            sig = x and y and known.get((self, (), x.type, y.type))
             return wrap(Node(sig, (x, y))) if sig else self.of(input, other)  # type: ignore[arg-type]
 
         apply.__name__ = apply.__qualname__ = self.name

@@ -146,20 +146,26 @@ def also_named(name: str, *others: str) -> None:
                 setattr(Tensor, other + suffix, getattr(Tensor, name + suffix))
 
 
-def operator(name: str, fn: Callable[..., Tensor], reflected: bool = True) -> None:
-    """Attaches `__name__`, with `__rname__` and `__iname__` if it is `reflected`."""
+def operator(symbol: str, fn: Callable[..., Tensor], reflected: bool = True) -> None:
+    """Attaches `fn` as `__symbol__`, with `__rsymbol__` and `__isymbol__` if it is `reflected`."""
 
-    def forward(self: Tensor, other: Any) -> Any:
-        return fn(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+    def forward(a: Any, b: Any) -> Any:
+        return fn(a, b) if is_operand(a) and is_operand(b) else NotImplemented
 
-    def backward(self: Tensor, other: Any) -> Any:
-        return fn(other, self) if isinstance(other, _OPERANDS) else NotImplemented
+    attach_operator(symbol, fn.__name__, forward, reflected)
 
-    setattr(Tensor, f"__{name}__", forward)
+
+def attach_operator(symbol: str, name: str, forward: Callable[[Any, Any], Any], reflected: bool = True) -> None:
+    """The same for the op `name`, given a function that answers `NotImplemented` by itself."""
+    setattr(Tensor, f"__{symbol}__", forward)
     if reflected:
-        setattr(Tensor, f"__r{name}__", backward)
-        if hasattr(Tensor, f"{fn.__name__}_"):
-            setattr(Tensor, f"__i{name}__", getattr(Tensor, f"{fn.__name__}_"))
+        setattr(Tensor, f"__r{symbol}__", lambda self, other: forward(other, self))
+        if hasattr(Tensor, f"{name}_"):
+            setattr(Tensor, f"__i{symbol}__", getattr(Tensor, f"{name}_"))
+
+
+def is_operand(value: Any) -> bool:
+    return isinstance(value, _OPERANDS) or hasattr(type(value), "__index__")
 
 
 def check_tensor(name: str, *values: Any) -> None:

@@ -85,6 +85,16 @@ def named(name: str) -> dtype:
     return BY_NAME[name]
 
 
+def from_python(value: Any) -> dtype:
+    """A dtype given as itself, or as one of Python's number types."""
+    if isinstance(value, dtype):
+        return value
+    for kind, found in ((bool, bool_), (int, int64), (float, float64), (complex, complex128)):
+        if value is kind:
+            return found
+    raise TypeError(f"expected a lissom.dtype, not {type(value).__name__}")
+
+
 def from_numpy(source: np.dtype[Any]) -> dtype:
     found = _FROM_NUMPY.get(source)
     if found is None:
