@@ -1,4 +1,4 @@
-"""The forward pass of attention pooling over ragged rows, against PyTorch's forms of it, each also compiled."""
+"""Attention pooling over ragged rows, forward, against PyTorch's forms of it, each also compiled."""
 
 import argparse
 import warnings

@@ -112,7 +112,8 @@ from lissom.backends.cpu import backend, kernel, machine, threads
 from lissom.compiler.plan import plan
 other, build, sizes = machine.Machine(*{machine}), backend.CpuBackend.build, []
 def both(self, graph):
-    sizes.extend(len(other.compile(kernel.source(listing, other))) for listing in plan(graph, other.target).kernels)
+    for listing in plan(graph, other.target).kernels:
+        sizes.append(len(other.compile(kernel.source(listing, other))))
     return build(self, graph)
 backend.CpuBackend.build = both
 {SCRIPT}

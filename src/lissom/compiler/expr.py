@@ -67,7 +67,7 @@ class Expr(Arithmetic):
         return const(value, self.dtype)
 
     @staticmethod
-    def combine(name: str, *args: Expr, to: dtype | None = None) -> Expr:
+    def combine(name: str, *args: Expr, to: dtypes.dtype | None = None) -> Expr:
         return apply(name, *args, to=to)
 
 
@@ -247,6 +247,10 @@ class Rewrite(Substitution):
         if isinstance(atom, Computed):
             return to_index(self.expr(atom.expr), atom.low)
         return atom.poly if isinstance(atom, Symbol) else atom.replaced(self)
+
+
+def swapped(value: Expr, old: Expr, new: Expr) -> Expr:
+    return Rewrite(lambda part: new if part is old else part).expr(value)
 
 
 def computed_in(*indices: Int) -> list[Expr]:

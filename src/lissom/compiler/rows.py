@@ -81,10 +81,7 @@ def single(store: Store, work: Int, addressing: Addressing, target: Target) -> l
             if part.kind == "reduce" and _is_long(part):
                 partial, total = _split(part, store.axes, target)
                 kernels.append(_tiled(partial, work, addressing, target))
-                store = replace(
-                    store,
-                    value=Rewrite(lambda old, a=part, b=total: b if old is a else old).expr(store.value),
-                )  # type: ignore[misc]
+                store = replace(store, value=expr.swapped(store.value, part, total))
                 work = 4 * total.args[0].detail.shape[0]
     return [*kernels, _tiled(store, work, addressing, target)]
 

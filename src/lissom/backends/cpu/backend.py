@@ -21,7 +21,7 @@ _ARENA_KEPT = 1 << 26
 
 
 class CpuBackend(HostMemory):
-    """The runtime runs one program at a time, so the pool, the arena and each program's frame need no lock."""
+    """The runtime runs one program at a time, so the pool, the arena and the frames need no lock."""
 
     def __init__(self) -> None:
         self.thread_count = threads.usable_cores()
@@ -90,7 +90,8 @@ class CpuBackend(HostMemory):
         users = ", ".join(dict.fromkeys(tasks for nbytes, tasks in scratch_bytes if nbytes != 0))
         # An interrupt must not leave an input half updated.
         slice_work = math.inf if planned.updates else threads.SLICE_WORK
-        header = f"0, 0, arena + {sources.arena_bytes}, stride, pool.address, {ctypes.addressof(table)}, {len(planned.kernels)}, slice_work"
+        header = f"0, 0, arena + {sources.arena_bytes}, stride, pool.address, "
+        header += f"{ctypes.addressof(table)}, {len(planned.kernels)}, slice_work"
         body = [
             "pool = backend.pool or backend.start_pool()",
             f"stride = {arguments.largest([nbytes for nbytes, _ in scratch_bytes])}",

@@ -7,13 +7,16 @@ Parameter `n` is `frame[slots[n]]`, and `scratch` is the calling thread's room f
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 from lissom.backends.cpu import vectorise
 from lissom.backends.cpu.builder import Carried, Integer, Value, scalar_type
+from lissom.backends.cpu.loops import Loops
 from lissom.backends.cpu.machine import Machine
 from lissom.backends.cpu.memory import ZEROS
-from lissom.backends.cpu.values import Site, Values
+from lissom.backends.cpu.values import Site
 from lissom.compiler import expr
 from lissom.compiler.expr import Array, Axis, Expr
 from lissom.compiler.ir import Loop, Statement, Store
@@ -36,11 +39,12 @@ def source(listing: Listing, machine: Machine) -> str:
     writer = _Writer(machine)
     writer.write(listing)
     width = f'"min-legal-vector-width"="{32 * machine.lanes}" "prefer-vector-width"="{32 * machine.lanes}"'
-    head = f"define void @kernel(ptr %frame, ptr %slots, i64 %first, i64 %stop, ptr %scratch) nounwind {width} {{"
+    parameters = "ptr %frame, ptr %slots, i64 %first, i64 %stop, ptr %scratch"
+    head = f"define void @kernel({parameters}) nounwind {width} {{"
     return "\n".join([ZEROS, head, "entry:", *writer.lines, "ret void", "}", *writer.declarations])
 
 
-class _Writer(Values):
+class _Writer(Loops):
     def write(self, listing: Listing) -> None:
         site = Site({})
         for number, parameter in enumerate(listing.parameters):
@@ -75,32 +79,27 @@ class _Writer(Values):
             with self.scope():  # no load is shared past a store
                 fresh = Site(site.known)
                 if isinstance(statement, Loop):
-                    span = (0, self.integer(statement.axis.extent, fresh))
-                    self.sweep(
-                        statement.axis,
-                        span,
-                        fresh,
-                        (),
-                        lambda inner, _, loop=statement: self.block(loop.body, inner),
-                    )  # type: ignore[misc]
+                    self._each(statement.axis, fresh, (), partial(self.block, statement.body))
                 else:
                     shape = vectorise.choose(statement, self.machine)
                     outer = [axis for axis in statement.axes if axis not in (shape.along, shape.rows)]
                     self._tile(statement, shape, outer, fresh)
         return []
 
+    def _each(
+        self, axis: Axis, site: Site, roots: Sequence[Expr], body: Callable[[Site], Carried]
+    ) -> Carried:
+        return self.sweep(
+            axis, (0, self.integer(axis.extent, site)), site, roots, lambda inner, _: body(inner)
+        )[1]
+
     def _tile(self, store: Store, shape: vectorise.Shape, outer: Sequence[Axis], site: Site) -> Carried:
         roots = [store.value, *([store.mask] if store.mask else []), *expr.computed_in(*store.index)]
         if outer:
             innermost = len(outer) == 1 and not shape.along
-            span = (0, self.integer(outer[0].extent, site))
-            return self.sweep(
-                outer[0],
-                span,
-                site,
-                roots if innermost else (),
-                lambda inner, _: self._tile(store, shape, outer[1:], inner),
-            )[1]
+            return self._each(
+                outer[0], site, roots if innermost else (), partial(self._tile, store, shape, outer[1:])
+            )
 
         def row(site: Site) -> Carried:
             if shape.along is None:
@@ -109,14 +108,31 @@ class _Writer(Values):
                 shape.along, site, roots, lambda inner, _: self._store(store, inner), shape.vectors
             )
 
-        if shape.rows is None:
-            return row(site)
-        rows, position, stop = shape.rows, 0, self.integer(shape.rows.extent, site)
-        for count in shape.row_counts:
-            spread = site.spread(rows, range(count))
-            position, _ = self.loop(
-                position, self.add(stop, 1 - count), count, lambda i, _, at=spread.at: row(at(rows, i))
-            )  # type: ignore[misc,assignment]
+        return self._row_blocks(shape.rows, shape.row_counts, site, row) if shape.rows else row(site)
+
+    def _row_blocks(
+        self, axis: Axis, counts: Sequence[int], site: Site, body: Callable[[Site], Carried]
+    ) -> Carried:
+        """Covers `axis` in blocks of these sizes. Given every size, it makes them as even as it can, since
+        a small one waits on its accumulators: 13 rows are 5 + 4 + 4, not 6 + 6 + 1."""
+
+        def block(count: int, first: Integer, _: Carried) -> Carried:
+            return body(replace(site.spread(axis, range(count)).at(axis, first), rows=(first, count, stop)))
+
+        position: Integer = 0
+        stop, even = self.integer(axis.extent, site), len(counts) == counts[0] > 2
+        blocks = self.integer(algebra.ceildiv(axis.extent, counts[0]), site)
+        for count in counts:
+            limit = self.add(stop, 1 - count)
+            if even:
+                extra = self.add(self.add(stop, self.mul(position, -1)), self.mul(blocks, 1 - count))
+                taken = self.apply("minimum", Value(str(extra), int64), Value(str(blocks), int64))
+                taken = self.apply("maximum", taken, Value("0", int64))
+                limit, blocks = (
+                    self.add(position, self.mul(taken.name, count)),
+                    self.add(blocks, self.mul(taken.name, -1)),
+                )
+            position, _ = self.loop(position, limit, count, partial(block, count))
         return []
 
     def _store(self, store: Store, site: Site) -> Carried:

@@ -54,7 +54,7 @@ class Machine:
         )
 
     def compile(self, source: str) -> bytes:
-        """Object code for a module. It is emitted in good SSA form, so LLVM's IR passes would only cost time."""
+        """Object code for a module. It is in good SSA form, so LLVM's IR passes would only cost time."""
         module = llvm.parse_assembly(source)
         module.verify()
         return _target_machine(self).emit_object(module)

@@ -3,6 +3,9 @@
 A job is one kernel's tasks, cut into chunks. Its `ticket` holds the job's number above and the count of
 unclaimed chunks below. A thread claims a chunk by lowering the ticket, and reads the job only afterwards: the
 job cannot end before that chunk does. So a worker that is late or descheduled holds nobody up.
+
+Which chunk it gets is settled next. Each thread has a lane of neighbouring chunks and works from its front,
+which keeps its prefetches and its cache useful. When that is empty it takes from the back of another's.
 """
 
 from __future__ import annotations
@@ -19,15 +22,11 @@ from lissom.backends.cpu import machine
 
 # The pool's words. Those that threads fight over have a cache line each.
 _POOL = {"ticket": 0, "done": 16, "sleepers": 32, "stop": 33, "threads": 34, "started": 35}
+_POOL |= {"kernel": 48, "frame": 49, "slots": 50, "first": 51, "tasks": 52, "chunks": 53, "width": 54}
 _POOL |= {
-    "kernel": 48,
-    "frame": 49,
-    "slots": 50,
-    "first": 51,
-    "tasks": 52,
-    "chunks": 53,
     "mutex": 64,
     "wake": 80,
+    "lanes": 96,
 }
 # The first words of a program's frame.
 HEADER = {"launch": 0, "task": 1, "scratch": 2, "stride": 3, "pool": 4, "table": 5, "launches": 6, "slice": 7}
@@ -50,14 +49,35 @@ claim:
   %lower = sub i64 %seen, 1
   %swap = cmpxchg ptr %ticket, i64 %seen, i64 %lower seq_cst seq_cst
   %won = extractvalue {i64, i1} %swap, 1
-  br i1 %won, label %run, label %again
+  br i1 %won, label %choose, label %again
+choose:
+  %lane = phi i64 [%id, %claim], [%lane, %take], [%next.lane, %move]
+  %lane.at = getelementptr [16 x i64], ptr %lanes, i64 %lane
+  %ends = load atomic i64, ptr %lane.at monotonic, align 8
+  %front = and i64 %ends, 4294967295
+  %back = lshr i64 %ends, 32
+  %empty = icmp eq i64 %front, %back
+  br i1 %empty, label %move, label %take
+move:
+  %lane.count = load i64, ptr %width
+  %beyond = add i64 %lane, 1
+  %next.lane = urem i64 %beyond, %lane.count
+  br label %choose
+take:
+  %mine = icmp eq i64 %lane, %id
+  %last = sub i64 %back, 1
+  %chunk = select i1 %mine, i64 %front, i64 %last
+  %change = select i1 %mine, i64 1, i64 -4294967296
+  %shorter = add i64 %ends, %change
+  %taking = cmpxchg ptr %lane.at, i64 %ends, i64 %shorter monotonic monotonic
+  %taken = extractvalue {i64, i1} %taking, 1
+  br i1 %taken, label %run, label %choose
 run:
   %function = load ptr, ptr %kernel
   %arguments = load ptr, ptr %frame
   %numbers = load ptr, ptr %slots
   %start = load i64, ptr %first
   %count = load i64, ptr %tasks
-  %chunk = sub i64 %room, %left
   %before = mul i64 %chunk, %count
   %after = add i64 %before, %count
   %low = udiv i64 %before, %room
@@ -123,9 +143,25 @@ define void @rouse(ptr %pool) nounwind {
   ret void
 }
 
-define internal void @share(ptr %pool, ptr %function, ptr %arguments, ptr %numbers, i64 %start, i64 %count, i64 %pieces) nounwind {
+define internal void @share(ptr %pool, ptr %function, ptr %arguments, ptr %numbers,
+                            i64 %start, i64 %count, i64 %pieces, i64 %lane.count) nounwind {
 entry:
   $pool_fields
+  br label %deal
+deal:
+  %lane = phi i64 [0, %entry], [%next.lane, %deal]
+  %front = phi i64 [0, %entry], [%back, %deal]
+  %next.lane = add i64 %lane, 1
+  %scaled = mul i64 %next.lane, %pieces
+  %back = udiv i64 %scaled, %lane.count
+  %raised = shl i64 %back, 32
+  %ends = or i64 %raised, %front
+  %lane.at = getelementptr [16 x i64], ptr %lanes, i64 %lane
+  store atomic i64 %ends, ptr %lane.at monotonic, align 8
+  %dealt = icmp eq i64 %next.lane, %lane.count
+  br i1 %dealt, label %publish, label %deal
+publish:
+  store i64 %lane.count, ptr %width
   store ptr %function, ptr %kernel
   store ptr %arguments, ptr %frame
   store ptr %numbers, ptr %slots
@@ -223,7 +259,8 @@ cut:
   %parallel = icmp sgt i64 %width, 1
   br i1 %parallel, label %together, label %alone
 together:
-  call void @share(ptr %the.pool, ptr %function, ptr %frame, ptr %numbers, i64 %start, i64 %count, i64 %pieces)
+  call void @share(ptr %the.pool, ptr %function, ptr %frame, ptr %numbers,
+                   i64 %start, i64 %count, i64 %pieces, i64 %width)
   br label %ran
 alone:
   call void %function(ptr %frame, ptr %numbers, i64 %start, i64 %stop, ptr %own)
@@ -293,7 +330,9 @@ class Pool:
         self._rouse = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(rouse)
         self._libc = libc = ctypes.CDLL(None)
         libc.calloc.restype = ctypes.c_void_p
-        self.address = (libc.calloc(1024, 1) + 127) & -128  # never freed: workers outlive the interpreter
+        self.address = (
+            libc.calloc(8 + count, 128) + 127
+        ) & -128  # never freed: workers outlive the interpreter
         self._words = (ctypes.c_int64 * 96).from_address(self.address)
         libc.pthread_mutex_init(ctypes.byref(self._words, 8 * _POOL["mutex"]), None)
         libc.pthread_cond_init(ctypes.byref(self._words, 8 * _POOL["wake"]), None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,13 +11,11 @@ from lissom.backends.cpu.arithmetic import constant, lane_numbers
 from lissom.backends.cpu.builder import Carried, Integer, Value
 from lissom.backends.cpu.machine import Machine
 from lissom.backends.cpu.memory import Memory, Place
-from lissom.compiler import axes, expr
-from lissom.compiler.addressing import Packed
 from lissom.compiler.expr import REDUCTIONS, Array, Axis, Computed, Expr
 from lissom.graph.elementwise import LIBRARY
 from lissom.shapes import algebra
-from lissom.shapes.algebra import Atom, Call, Int, Substitution, Symbol
-from lissom.shapes.dtypes import float32, float64, int32, int64
+from lissom.shapes.algebra import Atom, Call, Int, Symbol
+from lissom.shapes.dtypes import int64
 
 Point = dict[Symbol, int]
 
@@ -30,6 +28,7 @@ class Site:
     points: list[Point] = field(default_factory=lambda: [{}])  # each point's offsets from the known values
     along: Axis | None = None  # each point is a vector along this axis,
     tail: Value | None = None  # of which only these lanes count
+    rows: tuple[Integer, int, Integer] | None = None  # a dot's first row, how many it has here, and in all
     turning: Axis | None = None  # the axis of the innermost loop
     values: dict[Expr, list[Value]] = field(default_factory=dict)
 
@@ -179,7 +178,7 @@ class Values(Memory):
             masks = self.masks(value.detail, value.index, value.args[0] if value.args else None, site)
             return list(map(self.load, self.places(value.detail, value.index, site), masks))
         if kind in REDUCTIONS:
-            return self._reduce(value, site)
+            return self.reduce(value, site)
         if kind == "rare":
             return self._rare(value, site)
         args = [self.values(arg, site) for arg in value.args]
@@ -202,149 +201,5 @@ class Values(Memory):
 
         return self.when(self.any_lane(self._fold("or", conditions)), unusual, usual)
 
-    def hoist(self, roots: Iterable[Expr], axis: Axis, site: Site) -> None:
-        """Computes now whatever under `roots` does not change along `axis`."""
-        pending = list(roots)
-        seen = set(pending)
-        while pending:
-            part = pending.pop()
-            if axis not in part.free:
-                self.values(part, site)
-                continue
-            if (
-                part.kind == "load"
-                and algebra.stride(vectorise.flat_index(part.detail, part.index), axis) is not None
-            ):
-                self.places(part.detail, part.index, site.at(axis, 0))  # shared with the loop's own
-            if part.kind not in REDUCTIONS:  # its loop may not run, and then its loads must not either
-                fresh = [child for child in expr.children(part) if child not in seen]
-                seen.update(fresh)
-                pending += fresh
-
-    def sweep(
-        self,
-        axis: Axis,
-        span: tuple[Integer, Integer],
-        site: Site,
-        roots: Sequence[Expr],
-        body: Callable[[Site, Carried], Carried],
-        carried: Sequence[Value] = (),
-        vectors: int = 0,
-    ) -> tuple[Integer, Carried]:
-        """A loop along `axis` over as much of `span` as whole steps of `vectors` vectors cover. With none it
-        steps by one; with -1 it finishes the span in single, masked vectors."""
-        start, stop = span
-        step = self.lanes * abs(vectors) or 1
-        if vectors:
-            site = replace(site.spread(axis, range(0, step, self.lanes)), along=axis, tail=None, turning=axis)
-        else:
-            site = replace(site, values=dict(site.values), turning=axis)
-
-        def turn(position: Integer, values: Carried) -> Carried:
-            inner = site.at(axis, position)
-            left = self.add(stop, self.mul(position, -1))
-            if vectors < 0 and not (isinstance(left, int) and left >= step):
-                count = self.cast(
-                    self.apply("minimum", Value(str(left), int64), constant(step, int64)), int32
-                )
-                inner.tail = self.apply("lt", lane_numbers(int32, step), count)
-            return body(inner, values)
-
-        limit = stop if vectors < 0 else self.add(stop, 1 - step)
-        return self.loop(start, limit, step, turn, carried, lambda: self.hoist(roots, axis, site))
-
-    def sweep_vectors(
-        self,
-        axis: Axis,
-        site: Site,
-        roots: Sequence[Expr],
-        body: Callable[[Site, Carried], Carried],
-        vectors: int,
-        carried: Sequence[Value] = (),
-    ) -> Carried:
-        """Covers `axis` in vectors, `vectors` at a time while they last."""
-        stop = self.integer(axis.extent, site)
-        position: Integer = 0
-        if not axis.bound or axis.bound >= vectors * self.lanes:
-            position, carried = self.sweep(axis, (0, stop), site, roots, body, carried, vectors)
-        if isinstance(stop, int) and isinstance(position, int) and stop - position >= 2 * self.lanes:
-            position, carried = self.sweep(axis, (position, stop), site, roots, body, carried, 1)
-        return self.sweep(axis, (position, stop), site, roots, body, carried, -1)[1]
-
-    # Reductions
-
-    def _reduce(self, value: Expr, site: Site) -> list[Value]:
-        how, axis = value.detail
-        beside = site.along in value.free
-        along_itself = not beside and vectorise.runs_along_itself(value, self.lanes)
-        block = 1024 if along_itself else 256
-        if (
-            value.kind == "reduce"
-            and how == "add"
-            and value.dtype is float32
-            and (axis.bound or 1 << 20) > 2 * block
-        ):
-            return self.values(_in_blocks(value, block), site)
-        operands = [arg.cast(value.dtype) for arg in value.args]
-        if how == "add" and len(operands) == 1 and operands[0].kind == "mul":
-            operands = list(operands[0].args)
-        count = len(site.points)
-
-        def accumulate(inner: Site, totals: Carried) -> Carried:
-            # A dot is written point by point, so that each operand is used as soon as it is loaded.
-            parts = (
-                [replace(inner, points=[point], values={}) for point in inner.points]
-                if value.kind == "dot"
-                else [inner]
-            )
-            terms = (
-                term
-                for part in parts
-                for term in zip(*[self.values(operand, part) for operand in operands], strict=True)
-            )
-            totals, step = (
-                list(totals),
-                len(totals) // len(inner.points),
-            )  # a tail adds to each point's first total
-            for place, term in zip(range(0, len(totals), step), terms, strict=True):
-                old = totals[place]
-                new = self.apply("fma", *term, old) if len(term) == 2 else self.apply(how, old, *term)
-                totals[place] = (
-                    self.apply("where", inner.tail, new, old) if along_itself and inner.tail else new
-                )
-            if value.kind == "dot":
-                self._look_ahead(operands[1], inner)
-            return totals
-
-        start = constant(
-            expr.identity(how, value.dtype).detail, value.dtype, self.lanes if beside or along_itself else 1
-        )
-        if not along_itself:
-            inner = site if beside else replace(site, along=None, tail=None, values={})
-            return self.sweep(
-                axis, (0, self.integer(axis.extent, site)), inner, operands, accumulate, [start] * count
-            )[1]
-        vectors = max(min(vectorise.vectors_at_once(operands, 4), (axis.bound or 1 << 20) // self.lanes), 1)
-        totals = self.sweep_vectors(axis, site, operands, accumulate, vectors, [start] * (count * vectors))
-        return [
-            self.across(how, self._fold(how, totals[point * vectors :][:vectors])) for point in range(count)
-        ]
-
-    def _look_ahead(self, operand: Expr, site: Site) -> None:
-        """Packed weights are read in order, once from main memory, so fetch them well before they are due."""
-        load = operand.args[0] if operand.kind == "cast" else operand
-        if load.kind == "load" and isinstance(load.detail, Packed):
-            pointer = self.places(load.detail, load.index, site)[0].pointer
-            row = load.detail.panel * load.dtype.itemsize
-            for line in range(0, row, 64):
-                self.prefetch(pointer, PREFETCH_ROWS * row + line)
-
-
-PREFETCH_ROWS = 384
-
-
-def _in_blocks(total: Expr, size: int) -> Expr:
-    """A long float32 sum as a float64 sum of short ones, whose error does not grow with the length."""
-    block, within, index = axes.blocks(total.detail[1].extent, size)
-    part = expr.reduce("add", within, expr.substitute(total.args[0], Substitution({total.detail[1]: index})))
-    return expr.reduce("add", block, part.cast(float64)).cast(float32)
+    def reduce(self, value: Expr, site: Site) -> list[Value]:
+        raise NotImplementedError
