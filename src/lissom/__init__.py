@@ -1,5 +1,6 @@
 """Lissom: tensors for data whose shapes change, recorded lazily, fused, and compiled once for all sizes."""
 
+import math as _math
 from typing import TYPE_CHECKING, Any
 
 from lissom import autograd, nested, ops
@@ -10,25 +11,20 @@ from lissom.ops import return_types
 from lissom.runtime.budget import eager
 from lissom.runtime.devices import backend, get_num_threads, set_num_threads
 from lissom.shapes import dtypes as _dtypes
+from lissom.shapes import formats as _formats
 from lissom.shapes.devices import device
 from lissom.shapes.dtypes import dtype
+from lissom.shapes.formats import layout, memory_format
 from lissom.shapes.strides import StorageInfo
 
 __version__ = "0.1.0"
 
+e, inf, nan, pi, newaxis = _math.e, _math.inf, _math.nan, _math.pi, None
+
 globals().update(ops.FUNCTIONS)
 globals().update(_dtypes.BY_NAME)
-for _short, _full in {
-    "half": "float16",
-    "float": "float32",
-    "double": "float64",
-    "short": "int16",
-    "int": "int32",
-    "long": "int64",
-    "cfloat": "complex64",
-    "cdouble": "complex128",
-}.items():
-    globals()[_short] = _dtypes.named(_full)
+globals().update(_dtypes.SHORT_NAMES)
+globals().update(_formats.BY_NAME)
 
 from lissom import nn  # noqa: E402  (it is written with the names above)
 
@@ -51,6 +47,8 @@ __all__ = [
     "get_num_threads",
     "inference_mode",
     "is_grad_enabled",
+    "layout",
+    "memory_format",
     "nested",
     "nn",
     "no_grad",

@@ -1,28 +1,25 @@
-"""Copies, casts, whole-tensor writes, and conversions to Python's and NumPy's types."""
+"""Copies, casts and whole-tensor writes, and what can be asked of dtypes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import warnings
 from typing import Any
 
 from lissom.graph.node import Node, Op
-from lissom.handles import printing, reading
-from lissom.handles.recording import operand, wrap_like
+from lissom.handles.recording import wrap_in_format
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.writes import write
 from lissom.ops.creation import placement
-from lissom.ops.registry import method, public, utility
+from lissom.ops.promotion import check_fill_value
+from lissom.ops.registry import check_tensor, function, method, public, utility
 from lissom.ops.transfer import transfer
-from lissom.shapes import devices, dtypes, memo
+from lissom.shapes import devices, dtypes, limits, memo
+from lissom.shapes.formats import contiguous_format, memory_format, preserve_format
 
 CAST = Op("cast", lambda dtype, _, x: (dtype, x.shape), lambda dtype, _, x: x.cast(dtype))
 
-for _reader in (reading.tolist, reading.item, reading.numpy, reading.data_ptr):
-    method(_reader)
-utility(reading.from_numpy)
-utility(reading.sync)
-utility(dtypes.get_default_dtype)
-utility(dtypes.promote_types)
+for _export in (dtypes.get_default_dtype, dtypes.promote_types, dtypes.can_cast, limits.finfo, limits.iinfo):
+    utility(_export)
 
 
 @utility
@@ -36,15 +33,26 @@ def is_tensor(value: Any) -> bool:
     return isinstance(value, Tensor)
 
 
+def _laid_out(node: Node, like: Tensor, format: memory_format | None) -> Tensor:
+    if like._node and format in (None, preserve_format, contiguous_format):
+        return wrap(node)
+    return wrap_in_format(node, format or preserve_format, like)._named(like._names)
+
+
 @public
-def clone(input: Tensor) -> Tensor:
-    """A tensor with the same values and storage of its own. Nothing is copied until one of them is written."""
-    return wrap_like(operand(input), (input,))
+def clone(input: Tensor, *, memory_format: memory_format | None = None) -> Tensor:
+    """The same values in storage of their own. Nothing is copied until one of the two is written."""
+    check_tensor("clone", input)
+    return _laid_out(input._read(), input, memory_format)
 
 
 @method
-def contiguous(self: Tensor) -> Tensor:
-    return self if self.is_contiguous() else wrap(self._read())
+def contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> Tensor:
+    if self.is_contiguous(memory_format):
+        return self
+    if memory_format is preserve_format:
+        raise RuntimeError("preserve memory format is unsupported by the contiguous operator")
+    return _laid_out(self._read(), self, memory_format)
 
 
 @method
@@ -55,131 +63,94 @@ def to(
     dtype: Any = None,
     non_blocking: bool = False,
     copy: bool = False,
+    memory_format: memory_format | None = None,
 ) -> Tensor:
+    """Takes a dtype, or a device and perhaps a dtype, or a tensor to match; then `non_blocking` and `copy`."""
+    flags = 0
     for arg in args:
         if isinstance(arg, Tensor):
             device, dtype = arg.device, arg.dtype
-        elif isinstance(arg, dtypes.dtype):
+        elif isinstance(arg, (dtypes.dtype, type)):
             dtype = arg
-        elif not isinstance(arg, bool) and arg is not None:
+        elif isinstance(arg, bool):
+            copy, flags = arg if flags else copy, flags + 1
+        elif arg is not None:
             device = arg
-    if device is not None and placement(device, None)[0] is not self._type.device:
-        return transfer(to(self, dtype=dtype), placement(device, None)[0])
-    if dtype is None or dtype is self._type.dtype:
-        return clone(self) if copy else self
-    if not isinstance(dtype, dtypes.dtype):
-        raise TypeError(f"to(): dtype must be a lissom.dtype, not {type(dtype).__name__}")
-    node: Node = CAST(dtype, (), operand(self))
-    return wrap_like(node, (self,))
+    source = self._type
+    dtype = source.dtype if dtype is None else dtypes.from_python(dtype)
+    place = source.device if device is None else placement(device, None)[0]
+    if place is not source.device:
+        return _laid_out(transfer(to(self, dtype), place)._read(), self, memory_format)
+    if dtype is source.dtype:
+        suits = memory_format in (None, preserve_format) or memory_format is self.suggest_memory_format()
+        return self if suits and not copy else clone(self, memory_format=memory_format)
+    if source.dtype.is_complex and not (dtype.is_complex or dtype is dtypes.bool_):
+        warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=2)
+    return _laid_out(CAST(dtype, (), self._read()), self, memory_format)
 
 
 @method
 def type_as(self: Tensor, other: Tensor) -> Tensor:
+    check_tensor("type_as", other)
     return to(self, other)
 
 
 @method
-def cpu(self: Tensor) -> Tensor:
-    return self if self._type.device is devices.CPU else to(self, devices.CPU)
-
-
-def _cast_method(name: str, dtype: dtypes.dtype) -> None:
-    setattr(Tensor, name, lambda self: self if self._type.dtype is dtype else to(self, dtype))
-
-
-for _name, _dtype in {
-    "bool": "bool",
-    "byte": "uint8",
-    "char": "int8",
-    "short": "int16",
-    "int": "int32",
-    "long": "int64",
-    "half": "float16",
-    "bfloat16": "bfloat16",
-    "float": "float32",
-    "double": "float64",
-}.items():
-    _cast_method(_name, dtypes.named(_dtype))
+def cpu(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return to(
+        self, device=None if self._type.device is devices.CPU else devices.CPU, memory_format=memory_format
+    )
 
 
 @method
-def copy_(self: Tensor, source: Any, non_blocking: bool = False) -> Tensor:
-    return write(self, source)
+def cuda(
+    self: Tensor, device: Any = None, non_blocking: bool = False, memory_format: memory_format | None = None
+) -> Tensor:
+    place = devices.device("cuda" if device is None else device)
+    if place.type != "cuda":
+        raise RuntimeError(f"cuda(): expected a CUDA device, not {place}")
+    return to(self, device=place, memory_format=memory_format)
+
+
+def _cast_method(name: str, dtype: dtypes.dtype) -> None:
+    def cast(self: Tensor, *, memory_format: memory_format | None = None) -> Tensor:
+        if self._type.dtype is dtype and memory_format is None:
+            return self
+        return to(self, dtype=dtype, memory_format=memory_format)
+
+    cast.__name__ = cast.__qualname__ = name
+    method(cast)
+
+
+for _name in ("bool", "bfloat16"):
+    _cast_method(_name, dtypes.named(_name))
+for _name, _dtype in {"byte": dtypes.uint8, "char": dtypes.int8, **dtypes.SHORT_NAMES}.items():
+    _cast_method(_name, _dtype)
+
+
+@method
+def copy_(self: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
+    if isinstance(other, Tensor) and other._type.device is not self._type.device:
+        other = to(other, device=self._type.device)
+    return write(self, other)
 
 
 @method
 def fill_(self: Tensor, value: Any) -> Tensor:
-    if isinstance(value, Tensor) and value.ndim:
-        raise RuntimeError(
-            f"fill_ only supports 0-dimension value tensor but got tensor with {value.ndim} dimensions."
-        )
-    return write(self, value)
+    check_fill_value("fill_", value, self._type.dtype)
+    if isinstance(value, Tensor) and self._view and 0 in self._view.strides:
+        # Elements that share memory may be filled, as they all get the same value.
+        once = tuple([slice(1 if stride == 0 else None) for stride in self._view.strides])
+        copy_(self[once], value)
+        return self
+    return copy_(self, value)
 
 
-@method
-def zero_(self: Tensor) -> Tensor:
-    return write(self, 0)
+@function
+def fill(input: Tensor, value: Any) -> Tensor:
+    return fill_(clone(input), value)
 
 
-@method
-def __bool__(self: Tensor) -> bool:
-    if self._type.numel != 1:
-        amount = "more than one value" if self._type.numel else "no values"
-        raise RuntimeError(f"Boolean value of Tensor with {amount} is ambiguous")
-    return bool(reading.item(self))
-
-
-@method
-def __index__(self: Tensor) -> int:
-    if self._type.numel != 1 or self.dtype.category > 1:
-        raise TypeError("only integer tensors of a single element can be converted to an index")
-    return int(reading.item(self))
-
-
-@method
-def __int__(self: Tensor) -> int:
-    return int(reading.item(self))
-
-
-@method
-def __float__(self: Tensor) -> float:
-    return float(reading.item(self))
-
-
-@method
-def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
-    array = reading.numpy(self)
-    return array.astype(dtype or array.dtype, copy=bool(copy))
-
-
-@method
-def __repr__(self: Tensor) -> str:
-    return printing.describe(self)
-
-
-@method
-def __format__(self: Tensor, spec: str) -> str:
-    return format(printing.describe(self) if self._type.shape else reading.item(self), spec)
-
-
-@method
-def __iter__(self: Tensor) -> Iterator[Tensor]:
-    if not self._type.shape:
-        raise TypeError("iteration over a 0-d tensor")
-    return (self[row] for row in range(len(self)))
-
-
-@method
-def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
-    result = clone(self)
-    result.__class__ = type(self)
-    result._requires_grad = self._requires_grad
-    return result
-
-
-@method
-def __copy__(self: Tensor) -> Tensor:
-    result = object.__new__(type(self))
-    result._adopt(self)
-    result._requires_grad = self._requires_grad
-    return result
+@public
+def zero_(input: Tensor) -> Tensor:
+    return write(input, 0)

@@ -78,6 +78,17 @@ float64 = dtype("float64", "f", 8)
 complex64 = dtype("complex64", "c", 8)
 complex128 = dtype("complex128", "c", 16)
 
+SHORT_NAMES = {
+    "short": int16,
+    "int": int32,
+    "long": int64,
+    "half": float16,
+    "float": float32,
+    "double": float64,
+    "cfloat": complex64,
+    "cdouble": complex128,
+}
+
 _default = float32
 
 
