@@ -1,4 +1,7 @@
+"""`LISSOM_TEST_CUDA=gpu` runs every test's compiled kernels on the GPU; `=interpreter`, in Triton's interpreter."""
+
 import contextlib
+import os
 
 import pytest
 import torch
@@ -6,6 +9,11 @@ import torch
 import lissom as ls
 
 torch.set_num_threads(1)
+
+if os.environ.get("LISSOM_TEST_CUDA"):
+    import stand_ins
+
+    stand_ins.install(os.environ["LISSOM_TEST_CUDA"])
 
 MODES = {"lazy": contextlib.nullcontext, "eager": ls.eager, "reference": lambda: ls.backend("reference")}
 

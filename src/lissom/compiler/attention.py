@@ -1,6 +1,7 @@
 """Attention as a tile program: a block of queries meets the keys a block at a time, with a running softmax.
 
-Tiles hold the queries in their last dimension, so that the softmax never combines across a vector.
+Tiles hold the queries in their last dimension, so that the softmax never combines across a vector. With
+`Target.whole_tiles` they come first, so that the weights stay in registers from one dot to the next.
 """
 
 from __future__ import annotations
@@ -53,11 +54,15 @@ def kernel(stage: Stage, addressing: Addressing, target: Target) -> Kernel:
     query = Axis(target.queries)
     real = parts.scores.dtype
     hooked, values = placed(parts.scores), placed(parts.values)
-    scores, weights = _Tile(real, key, query), _Tile(values.dtype, key, query)
+
+    def tile(dtype: dtype, axis: Axis) -> _Tile:
+        return _Tile(dtype, query, axis) if target.whole_tiles else _Tile(dtype, axis, query)
+
+    scores, weights = tile(real, key), tile(values.dtype, key)
     if weights.array.dtype is real:
         weights = scores
     peak, new_peak, fade, total = (_Tile(real, query) for _ in range(4))
-    result = _Tile(real, feature, query)
+    result = tile(real, feature)
 
     def for_present(store: Store) -> Store:
         axes = tuple(present if axis is query else axis for axis in store.axes)
@@ -73,7 +78,7 @@ def kernel(stage: Stage, addressing: Addressing, target: Target) -> Kernel:
     step: list[Statement] = []
     dot = find_dot(hooked)
     if dot and key not in dot.args[0].free and present not in dot.args[1].free:
-        queries = _Tile(dot.args[0].dtype, dot.detail[1], query)
+        queries = tile(dot.args[0].dtype, dot.detail[1])
         start += [queries.set(0), for_present(queries.set(dot.args[0]))]
         step.append(scores.set(expr.dot(dot.detail[1], dot.args[1], queries.value)))
         hooked = swapped(hooked, dot, scores.value)

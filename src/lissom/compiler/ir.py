@@ -57,6 +57,7 @@ class Kernel:
     grid: tuple[Axis, ...]
     body: tuple[Statement, ...]
     work: Int
+    finer: Kernel | None = None  # the same in smaller tasks, for when these are too few to fill the machine
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Target:
     packs: bool  # whether weights are stored panel by panel
     queries: int  # an attention tile's queries and keys
     keys: int
+    # Whether the back end works on whole tiles at once, and itself feeds a dot along its inner dimension.
+    whole_tiles: bool = False
 
 
 def rebind(axes: Iterable[Axis], substitution: Substitution) -> tuple[Axis, ...]:

@@ -79,6 +79,14 @@ def kernel(
         axes, store = merged_axes, merged
     found = sides(_dot_of(store), axes)
     assert found
+    if target.whole_tiles:
+        coarse, fine = (
+            _one_statement(
+                store, axes, found, (target.rows // part, target.columns // part), work, addressing
+            )
+            for part in (1, 2)
+        )
+        return replace(coarse, finer=fine)
     axes, row, substitution = transforms.row_blocks(axes, found[0], target.rows, addressing)
     store, (all_columns,) = store.substituted(substitution), ir.rebind([found[1]], substitution)
     dot = _dot_of(store)
@@ -125,6 +133,23 @@ def kernel(
     body = (*start, Loop(depth_block, (Loop(panel, tuple(step)),)), finish)
     grid, serial = transforms.independent((*(axis for axis in axes if axis is not all_columns), column_block))
     return Kernel(grid, ir.loops(serial, body), work)
+
+
+def _one_statement(
+    store: Store,
+    axes: Axes,
+    found: tuple[Axis, Axis],
+    tile: tuple[int, int],
+    work: Int,
+    addressing: Addressing,
+) -> Kernel:
+    """A task for each tile of the result, with a dot over the whole inner dimension."""
+    axes, row, substitution = transforms.row_blocks(axes, found[0], tile[0], addressing)
+    store, (all_columns,) = store.substituted(substitution), ir.rebind([found[1]], substitution)
+    column_block, column, column_index = transforms.blocks(all_columns.extent, tile[1])
+    store = replace(store.substituted(Substitution({all_columns: column_index})), axes=(row, column))
+    grid, serial = transforms.independent((*(axis for axis in axes if axis is not all_columns), column_block))
+    return Kernel(grid, ir.loops(serial, [store]), work)
 
 
 def _dot_of(store: Store) -> Expr:

@@ -42,10 +42,12 @@ class _Backends(dict[Any, Backend]):
     def __missing__(self, key: device) -> Backend:
         if key.type == "meta":
             raise NotImplementedError("a tensor on the meta device has no data")
-        if key is not CPU:
-            raise RuntimeError(f"there is no back end for {key}")
-        self[key] = _named(os.environ.get("LISSOM_BACKEND", "llvm"))
-        return self[key]
+        if key is CPU:
+            return self.setdefault(key, _named(os.environ.get("LISSOM_BACKEND", "llvm")))
+        from lissom.backends.cuda.backend import CudaBackend
+
+        with LOCK:
+            return self.get(key) or self.setdefault(key, CudaBackend(key.index or 0))
 
 
 BACKENDS = _Backends()

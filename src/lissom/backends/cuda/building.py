@@ -1,0 +1,96 @@
+"""Builds a graph into kernels, and the Python that fills their frame of pointers and sizes."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from lissom.backends import arguments
+from lissom.backends.cuda import kernel
+from lissom.backends.cuda.tiling import Tiling
+from lissom.backends.interface import Backend, Executable
+from lissom.compiler.expr import Expr
+from lissom.compiler.ir import Target
+from lissom.compiler.listing import Listing
+from lissom.compiler.plan import plan
+from lissom.graph.symbolic import Graph
+from lissom.shapes.algebra import Int, Symbol
+
+TARGET = Target(
+    task=4096,
+    splits=1024,
+    rows=128,
+    columns=128,
+    panel=128,
+    depth=64,
+    packs=False,
+    queries=64,
+    keys=64,
+    whole_tiles=True,
+)
+MOST_SCRATCH = 1 << 30  # bytes; fewer programs share the tasks rather than take more
+RESIDENT = 16  # thread blocks that a multiprocessor can hold
+
+
+class Step(NamedTuple):
+    function: Any
+    slots: list[int]
+    count: int  # which of a run's counts is its number of programs
+
+
+class Launcher(Backend, Protocol):
+    processors: int
+
+    def load(self, listing: Listing, tiling: Tiling) -> Any: ...
+
+    def runner(self, steps: Sequence[Step], words: int) -> Callable[[bytes, tuple[int, ...]], None]:
+        """A function of a frame and the counts, which runs each step whose count is not zero."""
+
+
+def build(graph: Graph, backend: Launcher) -> Executable:
+    planned = plan(graph, TARGET)
+    sources = arguments.Arguments(graph, planned, backend)
+    words: dict[tuple[str, str], int] = {}  # (struct code, source) to its place in the frame
+    counts: dict[str, int] = {}
+    steps: list[Step] = []
+    scratch: list[Int] = []
+
+    def word(source: str, code: str = "q") -> int:
+        return words.setdefault((code, source), len(words))
+
+    def add(listing: Listing, programs: str) -> None:
+        tiling = Tiling(listing.kernel)
+        each = kernel.scratch_layout(listing, tiling)[1]
+        if each != 0:
+            programs = f"min({programs}, {RESIDENT * backend.processors}, {MOST_SCRATCH} // ({each!r}) + 1)"
+        count = counts.setdefault(programs, len(counts))
+        if each != 0:
+            scratch.append(each * Symbol(f"count{count}").poly)
+        slots = [word(f"count{count}"), word(f"arena + {sources.arena_bytes}")]
+        for part in listing.parameters:
+            is_float = isinstance(part, Expr) and part.dtype.is_floating_point
+            slots.append(word(sources.source(part), "d" if is_float else "q"))
+        steps.append(Step(backend.load(listing, tiling), slots, count))
+
+    for listing in planned.kernels:
+        tasks, finer = arguments.task_count(listing.kernel.grid), listing.kernel.finer
+        if finer:
+            add(listing, f"({tasks} if {tasks} >= {backend.processors} else 0)")
+            add(
+                Listing(finer),
+                f"({arguments.task_count(finer.grid)} if {tasks} < {backend.processors} else 0)",
+            )
+        else:
+            add(listing, tasks)
+
+    body = [
+        *(f"count{number} = {source}" for source, number in counts.items()),
+        f"memory = allocate({sources.arena_bytes} + {arguments.largest(scratch)})",
+        "arena = memory.ptr",
+        f"frame = pack({', '.join(source for _, source in words)})",
+        f"run(frame, ({''.join(f'count{number}, ' for number in counts.values())}))",
+    ]
+    pack = struct.Struct("=" + "".join(code for code, _ in words)).pack
+    names = {"allocate": backend.allocate, "pack": pack, "run": backend.runner(steps, len(words))}
+    return sources.executable(body, names)

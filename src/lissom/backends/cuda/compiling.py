@@ -1,0 +1,98 @@
+"""From Triton source to a cubin. It needs no GPU, and Triton is not even imported while kernels come from disk."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib.metadata
+import linecache
+import struct
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from lissom.backends import cache
+from lissom.backends.cuda import kernel
+from lissom.backends.cuda.tiling import Tiling
+from lissom.compiler.listing import Listing
+
+
+@dataclass(frozen=True)
+class Chip:
+    """What code depends on in a GPU."""
+
+    capability: int  # 90 for sm_90
+    shared_bytes: int  # the most that a thread block may have
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether a kernel can be started while the one before it ends."""
+        return self.capability >= 90
+
+
+class Binary(NamedTuple):
+    threads: int
+    shared_bytes: int
+    cubin: bytes
+
+
+_HEAD = struct.Struct("=2i")
+
+
+@contextlib.contextmanager
+def defined(source: str, **names: Any) -> Iterator[Any]:
+    """The function that `kernel.source` wrote. Triton reads its text back through `linecache`."""
+    import triton
+    from triton.language.extra import cuda, libdevice
+
+    scope = {"__name__": "lissom_kernel", "jit": triton.jit, "tl": triton.language, "libdevice": libdevice}
+    scope.update(gdc_wait=cuda.gdc_wait, gdc_launch_dependents=cuda.gdc_launch_dependents, **names)
+    path = f"<lissom kernel {id(scope)}>"
+    linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
+    try:
+        exec(compile(source, path, "exec"), scope)
+        yield scope["kernel"]
+    finally:
+        del linecache.cache[path]
+
+
+def _build(listing: Listing, tiling: Tiling, chip: Chip, tf32: bool) -> bytes:
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    with (
+        defined(kernel.source(listing, tiling, chip.overlaps, tf32)) as function,
+        tempfile.TemporaryDirectory() as folder,
+        triton.knobs.cache.scope(),
+        triton.knobs.compilation.scope(),
+    ):
+        triton.knobs.cache.dir = folder  # Triton's own cache has no bound
+        triton.knobs.compilation.disable_line_info = True
+        signature = {name: "*i64" if name == "frame" else "i32" for name in function.arg_names}
+        for stages in range(tiling.stages(), 0, -1):  # how many turns of a loop have their loads in flight
+            options = {"num_warps": tiling.warps(), "num_stages": stages}
+            built = triton.compile(
+                triton.compiler.ASTSource(function, signature),
+                GPUTarget("cuda", chip.capability, 32),
+                {**options, "enable_fp_fusion": False, "enable_reflect_ftz": False},
+            )
+            if built.metadata.shared <= chip.shared_bytes:
+                return _HEAD.pack(32 * built.metadata.num_warps, built.metadata.shared) + built.asm["cubin"]
+    raise RuntimeError(
+        f"a kernel needs {built.metadata.shared} bytes of shared memory, and this GPU has {chip.shared_bytes}"
+    )
+
+
+@functools.cache
+def _triton_version() -> str:
+    try:
+        return importlib.metadata.version("triton")
+    except importlib.metadata.PackageNotFoundError:
+        raise RuntimeError("CUDA needs Triton: install Lissom with its [cuda] extra") from None
+
+
+def binary(listing: Listing, tiling: Tiling, chip: Chip, tf32: bool = False) -> Binary:
+    description = f"{chip} {tf32} {_triton_version()}\n{listing.text}"
+    code = cache.fetch(description, lambda: _build(listing, tiling, chip, tf32))
+    return Binary(*_HEAD.unpack_from(code), code[_HEAD.size :])

@@ -1,0 +1,98 @@
+"""Back ends that run the CUDA kernels for CPU tensors, so that any test can exercise them unchanged."""
+
+import functools
+import os
+import types
+
+import numpy as np
+
+import lissom as ls
+from lissom.backends.cpu.backend import CpuBackend
+from lissom.backends.cuda import building, compiling, kernel
+from lissom.backends.interface import Buffer
+from lissom.backends.reference import functions
+from lissom.graph.elementwise import LIBRARY
+from lissom.runtime import devices
+
+
+def install(name):
+    """Puts the named stand-in in the place of the compiled CPU back end."""
+    if name == "interpreter":
+        os.environ["TRITON_INTERPRET"] = "1"
+    backend = {"gpu": OnGpu, "interpreter": Interpreted}[name]()
+    devices._made["llvm"] = devices.BACKENDS[ls.device("cpu")] = backend
+
+
+class OnGpu(CpuBackend):
+    """Copies each program's operands to the GPU, runs it there, and copies the results back."""
+
+    def build(self, graph):
+        gpu = devices.BACKENDS[ls.device("cuda", 0)]
+        executable = gpu.build(graph)
+        call, outputs = executable.call, len(executable.output_bytes)
+
+        def through_gpu(*arguments):
+            copies = {x: gpu.upload(self.download(x)) for x in arguments if isinstance(x, Buffer)}
+            call(*[copies[x] if isinstance(x, Buffer) else x for x in arguments])
+            for output in arguments[-outputs:]:
+                self.download(output)[:] = gpu.download(copies[output])
+
+        executable.call = through_gpu
+        return executable
+
+
+class Interpreted(CpuBackend):
+    """Runs the kernels in Triton's interpreter, which cannot share a process with its compiler."""
+
+    processors = 4
+
+    def build(self, graph):
+        return building.build(graph, self)
+
+    def load(self, listing, tiling):
+        return kernel.source(listing, tiling, overlaps=False)
+
+    def runner(self, steps, words):
+        def run(frame, counts):
+            memory = _Frame(np.frombuffer(frame, np.int64).copy())
+            for step in steps:
+                with compiling.defined(step.function, **_missing()) as function, np.errstate(all="ignore"):
+                    function[(counts[step.count] + 1,)](memory, *step.slots)  # as a graph has spare blocks
+
+        return run
+
+
+class _Frame:
+    """What the interpreter asks of a tensor."""
+
+    dtype = "int64"
+
+    def __init__(self, words):
+        self.words = words
+
+    def data_ptr(self):
+        return self.words.ctypes.data
+
+
+@functools.cache
+def _missing():
+    """Stand-ins for what the interpreter lacks: libdevice, and loops up to a loaded bound."""
+    import triton.language as tl
+    from triton.runtime import interpreter
+
+    def library(name, *args):
+        result = functions.apply(name, args[0].handle.data.dtype, *[arg.handle.data for arg in args])
+        widest = max(args, key=lambda arg: len(arg.shape))
+        kind = tl.block_type(widest.dtype, result.shape) if widest.shape else widest.dtype
+        return tl.tensor(interpreter.TensorHandle(result, widest.dtype), kind)
+
+    def turns(*limits):
+        numbers = [limit.handle.data.item() if isinstance(limit, tl.tensor) else limit for limit in limits]
+        return (tl.full((), number, tl.int64) for number in range(*numbers))
+
+    # Arguments are in host memory already.
+    interpreter.GridExecutor._init_args_hst = lambda self, args, keywords: (args, keywords)
+    interpreter.GridExecutor._restore_args_dev = lambda *_: None
+    names = (*LIBRARY, "floor", "ceil", "trunc", "rint", "fmod", "copysign")
+    libdevice = types.SimpleNamespace(**{name: functools.partial(library, name) for name in names})
+    return {"libdevice": libdevice, "range": turns}
