@@ -83,13 +83,22 @@ def _missing():
     def library(name, *args):
         result = functions.apply(name, args[0].handle.data.dtype, *[arg.handle.data for arg in args])
         widest = max(args, key=lambda arg: len(arg.shape))
-        kind = tl.block_type(widest.dtype, result.shape) if widest.shape else widest.dtype
+        kind = tl.block_type(widest.dtype, list(result.shape)) if widest.shape else widest.dtype
         return tl.tensor(interpreter.TensorHandle(result, widest.dtype), kind)
 
     def turns(*limits):
         numbers = [limit.handle.data.item() if isinstance(limit, tl.tensor) else limit for limit in limits]
         return (tl.full((), number, tl.int64) for number in range(*numbers))
 
+    def reduce(self, operands):  # its own takes one element at a time
+        (x,) = operands
+        data = np.moveaxis(x.handle.data, self.axis, 0)
+        while len(data) > 1:
+            halves = [self.to_tensor(half, x.dtype) for half in np.split(data, 2)]
+            data = self.combine_fn.fn(*halves).handle.data
+        return [self.to_tensor(data[0], x.dtype)]
+
+    interpreter.ReduceOps.generic_reduce = reduce
     # Arguments are in host memory already.
     interpreter.GridExecutor._init_args_hst = lambda self, args, keywords: (args, keywords)
     interpreter.GridExecutor._restore_args_dev = lambda *_: None

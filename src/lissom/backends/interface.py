@@ -19,6 +19,7 @@ class Buffer:
     ptr: int
     nbytes: int
     error: Callable[[], Exception] | None = None  # set if the value depends on a failed check
+    flags: tuple[Any, ...] = ()  # checks that it depends on, whose results are still on the device
     derived: dict[Any, Buffer] | None = None  # copies in other layouts, made once
     borrowed = False  # the memory is someone else's, so it is never written in passing
 
