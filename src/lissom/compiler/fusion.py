@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from lissom.graph import elementwise, layout
 from lissom.graph.layout import ARRANGE, EXPAND, GATHER, PACK, PUT, RESHAPE, UNPACK
-from lissom.graph.lines import ORDER, SCAN
+from lissom.graph.lines import ORDER, SCAN, SEARCH
 from lissom.graph.node import ELEMENTWISE, LEAF, Node, topological
 from lissom.graph.reductions import ATTEND, MATMUL, REDUCE
 from lissom.graph.symbolic import Graph
 from lissom.shapes import sizes
 
 VIEWS = (ARRANGE, EXPAND, RESHAPE, PACK, UNPACK)
-WHOLE = (ATTEND, PUT, SCAN, ORDER)  # never computed an element at a time
+WHOLE = (ATTEND, PUT, SCAN, ORDER, SEARCH)  # never computed an element at a time
 HEAVY = (REDUCE, MATMUL, *WHOLE)
 
 RECOMPUTE = 4  # work up to this cost is done again rather than stored
@@ -24,7 +24,7 @@ DEEPEST = 96  # bounds a kernel's size, and the recursion over its expressions
 
 
 class Use(NamedTuple):
-    """One way in which the kernel of `root` reads a node. Reads with the same `path` are at the same index."""
+    """One way in which the kernel of `root` reads a node. Reads with one `path` are at the same index."""
 
     root: Node
     path: tuple[object, ...] = ()
@@ -188,6 +188,8 @@ def _pass_on(way: Use, node: Node, place: int) -> Use:
         return way._replace(path=step)
     if op in (REDUCE, SCAN, ORDER):
         return way._replace(path=(*step, place), nested=True)
+    if op is SEARCH:
+        return Use(way.root, (node, place), True, True)
     if op is MATMUL or (op is ATTEND and place == 1):
         return Use(way.root, (node, place), True, True, True)
     if op is ATTEND:

@@ -40,7 +40,9 @@ def shared_depth(stores: Sequence[Store]) -> int:
 
 
 def _stands_alone(stage: Stage) -> bool:
-    special = any((stage.attention, stage.scan, stage.order, stage.ordered is not None, stage.columnwise))
+    special = any(
+        (stage.attention, stage.scan, stage.order, stage.search, stage.ordered is not None, stage.columnwise)
+    )
     return special or any(part.kind == "dot" for part in expr.walk(stage.store.value))
 
 

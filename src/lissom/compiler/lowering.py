@@ -11,12 +11,12 @@ from lissom.compiler.expr import Array, Axis, Expr
 from lissom.compiler.fusion import Fusion
 from lissom.compiler.ir import Store
 from lissom.graph import elementwise, layout
-from lissom.graph.lines import ORDER, SCAN
+from lissom.graph.lines import ORDER, SCAN, SEARCH
 from lissom.graph.node import ELEMENTWISE, Node, const_value
 from lissom.graph.reductions import ATTEND, MATMUL, REDUCE
 from lissom.graph.symbolic import Graph
 from lissom.shapes import algebra, sizes
-from lissom.shapes.algebra import Int
+from lissom.shapes.algebra import Int, Symbol
 from lissom.shapes.sizes import Shape
 
 Index = tuple[Int, ...]
@@ -24,7 +24,7 @@ Index = tuple[Int, ...]
 
 @dataclass
 class Attention:
-    """The parts of an attention stage, over its axes and `key`. The stage's statement gives the destination."""
+    """The parts of an attention stage, over its axes and `key`. Its statement gives the destination."""
 
     query: Axis
     key: Axis
@@ -37,12 +37,21 @@ class Attention:
 
 @dataclass
 class Order:
-    """The parts of a sort. The keys run `along` a line, and the stage's statement has `entry` in its place."""
+    """The parts of a sort. The keys run `along` a line, and its statement has `entry` in that place."""
 
     along: Axis
     entry: Axis
     keys: Expr
     first: Expr
+
+
+@dataclass
+class Search:
+    """The parts of a search. Its statement's value tells whether the answer lies beyond the place `probe`."""
+
+    probe: Symbol
+    length: Int
+    longest: Int
 
 
 @dataclass
@@ -55,6 +64,7 @@ class Stage:
     attention: Attention | None = None
     scan: tuple[str, Axis] | None = None  # how and along what the statement's values are accumulated
     order: Order | None = None
+    search: Search | None = None
     columnwise: bool = False  # it reduces the outermost dimension, so it shares no rows with its neighbours
 
 
@@ -92,12 +102,8 @@ class Lowering:
         else:
             array = self._new_array(node)
             axes, index = self._loop_over(node.shape, self.fusion.layouts.get(node))
-            if node.op is ATTEND:
-                stage = self._attend(node, array, axes, index)
-            elif node.op is SCAN:
-                stage = self._scan(node, array, axes, index)
-            elif node.op is ORDER:
-                stage = self._order(node, array, axes, index)
+            if node.op in (ATTEND, SCAN, ORDER, SEARCH):
+                stage = getattr(self, f"_{node.op.name}")(node, array, axes, index)
             else:
                 stage = Stage(
                     Store(array, axes, self._stored(node, index), self._compute(node, index, None)), 0
@@ -159,6 +165,18 @@ class Lowering:
         store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
         return Stage(store, 200 * keys.type.numel, order=order)
 
+    def _search(self, node: Node, array: Array, axes: tuple[Axis, ...], index: Index) -> Stage:
+        (lines, values), probe = node.inputs, Symbol("probe")
+        length = self.addressing.length(lines.shape[-1], index[0] if index else 0)
+        place = (*index[: len(lines.shape) - 1], probe.poly)
+        element = self._broadcast(lines, place, expr.from_index(probe.poly).lt(expr.from_index(length)))
+        value = self.value(values, index, None)
+        beyond = ~(element.gt(value) if node.sig.attrs else element.ge(value))
+        search = Search(probe, length, _typical(lines.shape[-1]))
+        return Stage(
+            Store(array, axes, self._stored(node, index), beyond), 100 * node.type.numel, search=search
+        )
+
     def _in_range(self, shape: Shape, index: Sequence[Int]) -> Expr | None:
         mask = None
         for size, place in zip(shape, index, strict=True):
@@ -175,7 +193,7 @@ class Lowering:
         )
 
     def value(self, node: Node, index: Index, mask: Expr | None) -> Expr:
-        """The node's value at `index`. Where `mask` is false the index may be out of range, and nothing is read."""
+        """The node's value at `index`. Where `mask` is false the index may be wild, and nothing is read."""
         result = self._values.get((node, index, mask))
         if result is None:
             array = self.arrays.get(node)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from lissom.compiler import attention, grouping, matmul, rows, scan, sort
+from lissom.compiler import attention, grouping, matmul, rows, scan, search, sort
 from lissom.compiler.addressing import Addressing, Packed, Table
 from lissom.compiler.expr import Array
 from lissom.compiler.fusion import fuse
@@ -62,6 +62,8 @@ def plan(graph: Graph, target: Target) -> Plan:
             kernels += scan.kernels(stage, addressing)
         elif stage.order:
             kernels.append(sort.kernel(stage, addressing))
+        elif stage.search:
+            kernels.append(search.kernel(stage, addressing))
         elif matmul.find_dot(stage.store.value):
             kernels.append(matmul.kernel(stage.store, work, constants, addressing, target))
         elif stage.ordered is not None:

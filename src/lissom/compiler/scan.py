@@ -1,4 +1,4 @@
-"""Scans as tile programs: a task walks along several lines at once, with their running totals in a local array.
+"""Scans as tile programs: a task walks along several lines at once, with their totals in a local array.
 
 Where the lines are few and long, each is cut into equal pieces. One kernel totals the pieces, a second scans
 those totals and the elements left over, and a third walks along all the pieces at once.
@@ -43,7 +43,7 @@ def kernels(stage: Stage, addressing: Addressing) -> list[Kernel]:
     empty = expr.const(-math.inf, wide) if how == "logaddexp" else expr.identity(how, wide)
     width = BESIDE if inner else 1 if ragged else APART
 
-    def walk(first: Int, count: Int, tiles: _Tiles) -> Loop:
+    def walk(first: Int, count: Int, tiles: Tiles) -> Loop:
         step, total = Axis(count), tiles.total
         at = replace(store, value=store.value.cast(wide)).substituted(
             Substitution({along: first + step.poly})
@@ -56,7 +56,7 @@ def kernels(stage: Stage, addressing: Addressing) -> list[Kernel]:
     lines = (*outer, *inner)
     count = 0 if ragged else _piece_count(along, outer, inner)
     if count == 0:
-        tiles = _Tiles(lines, width, wide)
+        tiles = Tiles(lines, width, wide)
         body = [tiles.assign(empty), walk(0, along.extent, tiles)]
         return [tiles.kernel(body, stage.work)]
 
@@ -72,7 +72,7 @@ def kernels(stage: Stage, addressing: Addressing) -> list[Kernel]:
             wide
         )
 
-    tiles = _Tiles(pieces, width, wide)
+    tiles = Tiles(pieces, width, wide)
     totalling = tiles.kernel([Store(sums, (), (position,), _total(how, element, length))], stage.work)
     finishing = tiles.kernel(
         [
@@ -81,7 +81,7 @@ def kernels(stage: Stage, addressing: Addressing) -> list[Kernel]:
         ],
         stage.work,
     )
-    tiles = _Tiles(lines, width, wide)
+    tiles = Tiles(lines, width, wide)
     done = count * length
     passing = (
         Store(starts, (), (position,), tiles.total),
@@ -114,7 +114,7 @@ def _total(how: str, element: Callable[[Axis], Expr], length: Int) -> Expr:
     return expr.reduce("add", within, (element(within) - shift).call("exp")).call("log") + shift
 
 
-class _Tiles:
+class Tiles:
     """Gives each task up to `width` neighbours along the last of `lines`, and a running total for each."""
 
     def __init__(self, lines: Axes, width: int, dtype: dtype) -> None:

@@ -1,4 +1,4 @@
-"""The primitives that work through each line along one dimension: scan and order."""
+"""The primitives that work through each line along one dimension: scan, order and search."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def combined(how: str, a: A, b: A) -> A:
     return abs(high).eq(math.inf).where(high, high + (-abs(a - b)).call("exp").call("log1p"))
 
 
-# Running totals, each with its own element. `attrs` is (add, mul, maximum, minimum or logaddexp; the dimension).
+# Running totals. `attrs` is (add, mul, maximum, minimum or logaddexp; the dimension).
 # Floats are accumulated in float64.
 SCAN = Op("scan", lambda attrs, _, x: (x.dtype, line_shape("scan", x, attrs[1])))
 
@@ -49,9 +49,26 @@ def _order(dim: int, count: Shape, keys: Type, _: Type) -> Result:
 LONGEST_SORTED = (1 << 31) - 1
 
 # Part of the permutation that sorts each line of int32 or int64 keys, keeping equal ones in their order.
-# `attrs` is the dimension, and `sizes` how many entries to give. The second input says from which entry on, and
+# `attrs` is the dimension, and `sizes` how many entries to give. The second input says from which one on, and
 # broadcasts over the lines. Entries past a line's end are -1. No line is longer than `LONGEST_SORTED`.
 ORDER = Op("order", _order)
+
+
+def _search(_: bool, __: Shape, lines: Type, values: Type) -> Result:
+    leading = len(lines.shape) == 1 or (
+        len(lines.shape) == len(values.shape) and all(map(sizes.equal, lines.shape[:-1], values.shape[:-1]))
+    )
+    if not leading:
+        raise RuntimeError(
+            f"searchsorted(): the boundaries must have one dimension, or all but their last must match the "
+            f"input's, but the shapes are {list(lines.shape)} and {list(values.shape)}"
+        )
+    return int64, values.shape
+
+
+# Where each value falls in a sorted line, by bisection: before its equals, or after them if `attrs`.
+# The lines lie along the last dimension. There is one for all values, or one for each line of values.
+SEARCH = Op("search", _search)
 
 
 def sort_keys(x: Node) -> Node:

@@ -1,11 +1,10 @@
-"""Reductions and softmax. A formula takes a node and the dimensions, and keeps the reduced ones with size 1."""
+"""Sums, tests, norms and softmax. A formula takes a node and dimensions, and keeps those with size 1."""
 
 from __future__ import annotations
 
-import builtins
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from lissom.graph import layout
 from lissom.graph.layout import Result
@@ -13,8 +12,7 @@ from lissom.graph.node import Node, Op, Type
 from lissom.graph.reductions import reduce, reduced_shape
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
-from lissom.ops import pointwise
-from lissom.ops.registry import check_tensor, numpy_names, public
+from lissom.ops.registry import check_tensor, numpy_names, public, write_out
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.sizes import Shape, wrap_dim
 
@@ -22,6 +20,8 @@ Dims = tuple[int, ...]
 
 
 def parse_dims(x: Tensor, dim: Any) -> Dims:
+    """Sorted dimensions from the front. None, or an empty list, means all."""
+    check_tensor("a reduction", x)
     rank = len(x._type.shape)
     if type(dim) is int:
         return (wrap_dim(dim, rank),)[:rank]
@@ -30,17 +30,52 @@ def parse_dims(x: Tensor, dim: Any) -> Dims:
         for one in (dim if isinstance(dim, (tuple, list)) else () if dim is None else (dim,))
     ]
     if len(set(dims)) != len(dims):
-        raise RuntimeError(f"a dimension appears more than once in {dim}")
+        raise RuntimeError(f"a dimension appears multiple times in the list of dims {dim}")
     return tuple(sorted(dims) or range(rank))[:rank]
+
+
+def without(x: Node, dims: Dims) -> Node:
+    """Drops dimensions of size 1."""
+    return layout.arrange(x, [dim for dim in range(len(x.shape)) if dim not in dims])
+
+
+def refuse_complex(name: str, x: Tensor, error: type[Exception] = NotImplementedError) -> None:
+    check_tensor(name, x)
+    if x._type.dtype.is_complex:
+        raise error(f"{name}() is not implemented for {x.dtype}, which has no order")
+
+
+def inexact(name: str, x: Tensor, dtype: Any = None) -> dtypes.dtype:
+    check_tensor(name, x)
+    dtype = dtype or x._type.dtype
+    if dtype.category < 2:
+        raise RuntimeError(f"{name}(): the dtype must be floating point or complex, not {dtype}")
+    return dtype
+
+
+def accumulating(name: str, x: Tensor, dtype: Any) -> dtypes.dtype:
+    check_tensor(name, x)
+    return dtype or (dtypes.int64 if x._type.dtype.category < 2 else x._type.dtype)
+
+
+def promoted_to_float(name: str, x: Tensor) -> dtypes.dtype:
+    check_tensor(name, x)
+    return dtypes.get_default_dtype() if x._type.dtype.category < 2 else x._type.dtype
+
+
+def needing_elements(name: str, result: Tensor, x: Tensor, dims: Dims, error: type[Exception]) -> Tensor:
+    """`result`, of a reduction that has no identity. An empty dense dimension is an error, unlike a row."""
+    if not x._type.ragged and 0 in [x._type.shape[dim] for dim in dims]:
+        raise error(f"{name}(): cannot reduce a dimension of size zero, as the operation has no identity")
+    return result
 
 
 class Reduction(Op):
     """`attrs` is (dimensions, keepdim, the dtype to work in, the result's dtype, options...)."""
 
-    def __init__(self, name: str, formula: Callable[..., Node], needs_elements: bool = False) -> None:
+    def __init__(self, name: str, formula: Callable[..., Node]) -> None:
         super().__init__(name, self._infer, self._expand)
         self.formula = formula
-        self.needs_elements = needs_elements  # an empty dense dimension is an error; an empty row is not
 
     def _infer(self, attrs: Any, _: Shape, x: Type, *__: Type) -> Result:
         return attrs[3], reduced_shape(self.name, x, *attrs[:2])
@@ -48,32 +83,19 @@ class Reduction(Op):
     def _expand(self, attrs: Any, _: Shape, x: Node, *numbers: Node) -> Node:
         dims, keepdim, working, dtype, *options = attrs
         result = self.formula(x.cast(working).cast(working.compute), dims, *numbers, *options).cast(dtype)
-        return (
-            result
-            if keepdim
-            else layout.arrange(result, [dim for dim in range(len(x.shape)) if dim not in dims])
-        )
+        return result if keepdim else without(result, dims)
 
     def of(
         self,
         x: Tensor,
-        dim: Any,
+        dims: Dims,
         keepdim: bool,
         working: Any = None,
         dtype: Any = None,
         numbers: Any = (),
         options: Any = (),
     ) -> Tensor:
-        check_tensor(self.name, x)
-        dims, working = parse_dims(x, dim), working or x._type.dtype
-        if (
-            self.needs_elements
-            and not x._type.ragged
-            and builtins.any(x._type.shape[one] == 0 for one in dims)
-        ):
-            raise (RuntimeError if dim is None else IndexError)(
-                f"{self.name}(): cannot reduce a dimension of size zero"
-            )
+        working = working or x._type.dtype
         return record(self, (dims, bool(keepdim), working, dtype or working, *options), (), x, *numbers)
 
 
@@ -85,166 +107,171 @@ def count(x: Node, dims: Dims) -> Node:
     """How many elements each result covers, in `x`'s dtype."""
     if x.type.ragged and 0 in dims:
         return layout.size(sizes.numel([x.shape[dim] for dim in dims])).cast(x.dtype)
-    dense = layout.size(math.prod(x.shape[dim] for dim in dims if dim not in x.type.ragged))
-    return math.prod(
-        (layout.length(x.shape[dim], len(x.shape)) for dim in dims if dim in x.type.ragged), start=dense
-    ).cast(x.dtype)  # type: ignore[arg-type,union-attr]
+    result = layout.size(math.prod(x.shape[dim] for dim in dims if dim not in x.type.ragged))
+    for dim in sorted(set(dims) & set(x.type.ragged)):
+        result = result * layout.length(x.shape[dim], len(x.shape))
+    return result.cast(x.dtype)
 
 
 def average(x: Node, dims: Dims) -> Node:
     return total(x, dims) / count(x, dims)
 
 
-def _variance(x: Node, dims: Dims, correction: Node, root: bool) -> Node:
-    centred = x - average(x, dims)
-    result = total(centred * centred, dims) / (count(x, dims) - correction.cast(x.dtype)).call("maximum", 0)
-    return result.call("sqrt") if root else result
+def squared_size(x: Node) -> Node:
+    return (x * x.call("conj")).cast(x.dtype.to_real()) if x.dtype.is_complex else x * x
+
+
+def _nansum(x: Node, dims: Dims) -> Node:
+    return total(x.ne(x).where(0, x), dims)
+
+
+def _nanmean(x: Node, dims: Dims) -> Node:
+    return _nansum(x, dims) / total(x.eq(x).cast(x.dtype), dims)
 
 
 def _logsumexp(x: Node, dims: Dims) -> Node:
-    peak = reduce("maximum", x, dims, True)
-    shift = abs(peak).eq(math.inf).where(0.0, peak)
+    peak = reduce("maximum", x.cast(x.dtype.to_real()), dims, True)
+    shift = abs(peak).eq(math.inf).where(0.0, peak).cast(x.dtype)
     return total((x - shift).call("exp"), dims).call("log") + shift
 
 
-def _position_of(x: Node, dims: Dims, how: str) -> Node:
-    """The first place of the extreme, or of a NaN; -1 where there are no elements."""
-    index = layout.iota(x.shape, dims[0]) if len(dims) == 1 else layout.POSITIONS(None, x.shape)
-    found = x.eq(reduce(how, x, dims, True)) | x.ne(x)
-    first = reduce("minimum", found.where(index, dtypes.int64.highest), dims, True)
-    return first.eq(dtypes.int64.highest).where(-1, first)
-
-
 def _norm(x: Node, dims: Dims, order: Node, kind: str) -> Node:
-    size, order = abs(x), order.cast(x.dtype)
+    size = abs(x)
     if kind == "2.0":
-        return total(x * x, dims).call("sqrt")
-    if kind in ("inf", "-inf"):
-        return (
-            reduce("maximum", size, dims, True).call("maximum", 0)
-            if kind == "inf"
-            else reduce("minimum", size, dims, True)
-        )
+        return total(squared_size(x), dims).call("sqrt") if dims else size
+    if kind == "inf":
+        return reduce("maximum", size, dims, True).call("maximum", 0)
+    if kind == "-inf":
+        return reduce("minimum", size, dims, True)
     if kind in ("0.0", "1.0"):
-        return total(size if kind == "1.0" else x.ne(0).cast(x.dtype), dims)
+        return total(size if kind == "1.0" else x.ne(0).cast(size.dtype), dims)
+    order = order.cast(size.dtype)
     return total(size.call("pow", order), dims).call("pow", 1 / order)
 
 
-def _plain(name: str, how: str, needs_elements: bool = False) -> Reduction:
-    return Reduction(name, lambda x, dims: reduce(how, x, dims, True), needs_elements)
+def plain(name: str, how: str) -> Reduction:
+    return Reduction(name, lambda x, dims: reduce(how, x, dims, True))
 
 
-_SUM, _PROD = _plain("sum", "add"), _plain("prod", "mul")
-_AMAX, _AMIN = _plain("amax", "maximum", True), _plain("amin", "minimum", True)
-_ANY, _ALL = _plain("any", "maximum"), _plain("all", "minimum")
-_MEAN, _VAR = Reduction("mean", average), Reduction("var", _variance)
+_SUM, _PROD = plain("sum", "add"), plain("prod", "mul")
+_ANY, _ALL = plain("any", "maximum"), plain("all", "minimum")
+_MEAN, _NANSUM, _NANMEAN = (
+    Reduction("mean", average),
+    Reduction("nansum", _nansum),
+    Reduction("nanmean", _nanmean),
+)
 _LOGSUMEXP, _NORM = Reduction("logsumexp", _logsumexp), Reduction("norm", _norm)
-_POSITION = Reduction("argmax", _position_of, True)
-
-
-def _accumulating(x: Tensor, dtype: Any) -> Any:
-    check_tensor("a reduction", x)
-    return dtype or (dtypes.int64 if x._type.dtype.category < 2 else x._type.dtype)
-
-
-def _floating(name: str, x: Tensor, dtype: Any = None) -> dtypes.dtype:
-    check_tensor(name, x)
-    dtype = dtype or x._type.dtype
-    if not dtype.is_floating_point:
-        raise RuntimeError(f"{name}(): the dtype must be floating point, not {dtype}")
-    return dtype
+_NONZEROS = Reduction("count_nonzero", lambda x, dims: total(x.cast(dtypes.int64), dims))
 
 
 @public
 @numpy_names
 def sum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    return _SUM.of(input, dim, keepdim, _accumulating(input, dtype))
+    return _SUM.of(input, parse_dims(input, dim), keepdim, accumulating("sum", input, dtype))
+
+
+@public
+@numpy_names
+def nansum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The sum, with NaN counted as zero."""
+    dtype = accumulating("nansum", input, dtype)
+    if dtype.category < 2 <= input.dtype.category:  # NaN would not survive the cast
+        return sum(input.masked_fill(input != input, 0), dim, keepdim, dtype=dtype)
+    return _NANSUM.of(input, parse_dims(input, dim), keepdim, dtype)
 
 
 @public
 @numpy_names
 def prod(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    return _PROD.of(input, dim, keepdim, _accumulating(input, dtype))
+    return _PROD.of(input, parse_dims(input, dim), keepdim, accumulating("prod", input, dtype))
 
 
 @public
 @numpy_names
 def mean(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    return _MEAN.of(input, dim, keepdim, _floating("mean", input, dtype))
+    return _MEAN.of(input, parse_dims(input, dim), keepdim, inexact("mean", input, dtype))
 
 
-def _simple(op: Reduction, name: str, working: Any = None, dtype: Any = None, options: Any = ()) -> Any:
-    def apply(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
-        return op.of(input, dim, keepdim, working, dtype, options=options)
-
-    apply.__name__ = apply.__qualname__ = name
-    return public(numpy_names(apply))
-
-
-amax, amin = _simple(_AMAX, "amax"), _simple(_AMIN, "amin")
-any, all = _simple(_ANY, "any", dtypes.bool_), _simple(_ALL, "all", dtypes.bool_)
-argmax = _simple(_POSITION, "argmax", None, dtypes.int64, ("maximum",))
-argmin = _simple(_POSITION, "argmin", None, dtypes.int64, ("minimum",))
+@public
+@numpy_names
+def nanmean(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The mean of the elements that are not NaN."""
+    inexact("nanmean", input)
+    return _NANMEAN.of(input, parse_dims(input, dim), keepdim, inexact("nanmean", input, dtype))
 
 
-class Extremes(NamedTuple):
-    values: Tensor
-    indices: Tensor
+def _test(op: Reduction, x: Tensor, dim: Any, keepdim: bool) -> Tensor:
+    dims = parse_dims(x, dim)
+    if isinstance(dim, (tuple, list)) and not dim:
+        dims = ()
+    return op.of(x, dims, keepdim, dtypes.bool_, dtypes.uint8 if x.dtype is dtypes.uint8 else None)
 
 
-def _extreme(name: str, value: Any, position: Any, of_two: Any) -> Any:
-    def apply(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
-        if isinstance(dim, Tensor) or other is not None:
-            return of_two(input, dim if other is None else other)
-        return (
-            value(input)
-            if dim is None
-            else Extremes(value(input, dim, keepdim), position(input, dim, keepdim))
-        )
-
-    apply.__name__ = apply.__qualname__ = name
-    return public(numpy_names(apply))
+@public
+@numpy_names
+def any(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    return _test(_ANY, input, dim, keepdim)
 
 
-max = _extreme("max", amax, argmax, pointwise.maximum)
-min = _extreme("min", amin, argmin, pointwise.minimum)
+@public
+@numpy_names
+def all(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    return _test(_ALL, input, dim, keepdim)
 
 
-def _spread(name: str) -> Any:
-    def apply(
-        input: Tensor,
-        dim: Any = None,
-        unbiased: bool = True,
-        keepdim: bool = False,
-        *,
-        correction: float | None = None,
-    ) -> Tensor:
-        if isinstance(dim, bool):
-            dim, unbiased = None, dim
-        lost = float(unbiased if correction is None else correction)
-        return _VAR.of(input, dim, keepdim, _floating(name, input), numbers=(lost,), options=(name == "std",))
-
-    apply.__name__ = apply.__qualname__ = name
-    return public(numpy_names(apply))
+@public
+@numpy_names
+def count_nonzero(input: Tensor, dim: Any = None) -> Tensor:
+    return _NONZEROS.of(input, parse_dims(input, dim), False, dtypes.bool_, dtypes.int64)
 
 
-var, std = _spread("var"), _spread("std")
+@public
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether the shapes and all the elements are equal. It computes both tensors."""
+    check_tensor("equal", input, other)
+    return input._type.shape == other._type.shape and bool(all(input == other))
+
+
+@public
+def allclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    check_tensor("allclose", input, other)
+    return bool(all(input.isclose(other, rtol, atol, equal_nan)))
 
 
 @public
 @numpy_names
 def logsumexp(input: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
-    return _LOGSUMEXP.of(
-        input, dim, keepdim, None if input.is_floating_point() else dtypes.get_default_dtype()
-    )
+    return _LOGSUMEXP.of(input, parse_dims(input, dim), keepdim, promoted_to_float("logsumexp", input))
+
+
+@numpy_names
+def vector_norm(
+    x: Tensor, ord: float = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Tensor:
+    """The `ord`-norm of the elements along `dim`, or of all."""
+    own, working = inexact("norm", x), inexact("norm", x, dtype)
+    if working.is_complex != own.is_complex or dtypes.promote_types(own, working) is not working:
+        raise RuntimeError(f"norm(): the dtype {working} must be of the same kind as {own}, and no narrower")
+    dims, order = parse_dims(x, dim), float(ord)
+    kind = str(order + 0.0) if order in (0, 1, 2, math.inf, -math.inf) else "any"
+    result = _NORM.of(x, dims, keepdim, working, working.to_real(), (order,), (kind,))
+    return needing_elements("norm", result, x, dims, RuntimeError) if order < 0 or kind == "inf" else result
 
 
 @public
 @numpy_names
-def norm(input: Tensor, p: Any = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    order = 2.0 if p in ("fro", None) else float(p)
-    kind = str(order) if order in (0, 1, 2, math.inf, -math.inf) else "any"
-    return _NORM.of(input, dim, keepdim, _floating("norm", input, dtype), numbers=(order,), options=(kind,))
+def norm(
+    input: Tensor, p: Any = "fro", dim: Any = None, keepdim: bool = False, dtype: Any = None, out: Any = None
+) -> Tensor:
+    """`linalg.vector_norm`, where "fro" means 2. There is no nuclear norm."""
+    if p == "nuc":
+        raise NotImplementedError("norm(): the nuclear norm needs singular values, which Lissom lacks")
+    if isinstance(p, str) and p != "fro":
+        raise RuntimeError(f"norm(): p must be a number or 'fro', not {p!r}")
+    result = vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
+    return result if out is None else write_out(out, result)
 
 
 def softmax_of(x: Node, dims: Dims, log: bool = False) -> Node:
@@ -256,6 +283,13 @@ def softmax_of(x: Node, dims: Dims, log: bool = False) -> Node:
 def _softmax_shape(attrs: Any, _: Shape, x: Type) -> Result:
     reduced_shape("softmax", x, attrs[0])
     return attrs[1], x.shape
+
+
+def _real(name: str, x: Tensor, dtype: Any) -> dtypes.dtype:
+    dtype = dtype or x._type.dtype
+    if not dtype.is_floating_point:
+        raise NotImplementedError(f"{name}(): the dtype must be floating point, not {dtype}")
+    return dtype
 
 
 _SOFTMAX = Op(
@@ -270,10 +304,10 @@ _SOFTMAX = Op(
 @public
 @numpy_names
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
-    return record(_SOFTMAX, (parse_dims(input, dim), _floating("softmax", input, dtype), False), (), input)
+    return record(_SOFTMAX, (parse_dims(input, dim), _real("softmax", input, dtype), False), (), input)
 
 
 @public
 @numpy_names
 def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
-    return record(_SOFTMAX, (parse_dims(input, dim), _floating("log_softmax", input, dtype), True), (), input)
+    return record(_SOFTMAX, (parse_dims(input, dim), _real("log_softmax", input, dtype), True), (), input)

@@ -1,34 +1,147 @@
-"""Running totals along a dimension."""
+"""Running totals and differences along a dimension."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
+from lissom.graph import layout
 from lissom.graph.layout import Result
 from lissom.graph.lines import line_shape, scan
-from lissom.graph.node import Node, Op, Type
+from lissom.graph.node import Node, Op, Type, const
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
-from lissom.ops.registry import check_tensor, numpy_names, public
+from lissom.ops import return_types
+from lissom.ops.reductions import accumulating, promoted_to_float, refuse_complex
+from lissom.ops.registry import FUNCTIONS, check_tensor, method, numpy_names, public, write_result
 from lissom.shapes import dtypes
-from lissom.shapes.sizes import Shape, wrap_dim
+from lissom.shapes.sizes import Shape, is_ragged, wrap_dim
+
+Attrs = tuple[str, str, int, dtypes.dtype]  # the op's name, the scan, its dimension and the result's dtype
 
 
-def _running_shape(attrs: tuple[str, int, dtypes.dtype], _: Shape, x: Type) -> Result:
-    return attrs[2], line_shape("scan", x, attrs[1])
+def _running_shape(attrs: Attrs, _: Shape, x: Type, *__: Type) -> Result:
+    return attrs[3], line_shape(attrs[0], x, attrs[2])
 
 
-def _running(attrs: tuple[str, int, dtypes.dtype], _: Shape, x: Node) -> Node:
-    how, dim, dtype = attrs
+def _complex_logcumsumexp(z: Node, dim: int) -> Node:
+    """The positive and negative terms of both parts are summed apart, so that each sum has a real logarithm."""
+    real, angle = z.call("real"), z.call("imag")
+    peak = scan("maximum", real, dim)
+    shift = abs(peak).eq(math.inf).where(0.0, peak)
+
+    def positive(factor: Node) -> Node:
+        terms = factor.le(0).where(-math.inf, real + factor.call("log"))
+        return (scan("logaddexp", terms, dim) - shift).call("exp")
+
+    x, y = (positive(factor) - positive(-factor) for factor in (angle.call("cos"), angle.call("sin")))
+    return (x.call("hypot", y).call("log") + shift).call("complex", y.call("atan2", x))
+
+
+def _running(attrs: Attrs, _: Shape, x: Node) -> Node:
+    how, dim, dtype = attrs[1:]
+    if how == "logaddexp" and dtype.is_complex:
+        return _complex_logcumsumexp(x.cast(dtypes.complex128), dim).cast(dtype)
     return scan(how, x.cast(dtype).cast(dtype.compute), dim).cast(dtype)
 
 
-_RUNNING = Op("running", _running_shape, _running)
+def _latest(attrs: Attrs, _: Shape, x: Node, extremes: Node) -> Node:
+    """The last place so far at which `x` met its running extreme, or was NaN."""
+    if not x.shape:
+        return const(0, dtypes.int64)
+    x, extremes = x.cast(x.dtype.compute), extremes.cast(x.dtype.compute)
+    return scan("maximum", (x.eq(extremes) | x.ne(x)).where(layout.iota(x.shape, attrs[2]), 0), attrs[2])
+
+
+_RUNNING, _LATEST = Op("running", _running_shape, _running), Op("latest", _running_shape, _latest)
+_CUMMAX, _CUMMIN = (return_types.define(name, "values", "indices") for name in ("cummax", "cummin"))
+
+
+def _scanned(name: str, how: str, x: Tensor, dim: int, dtype: dtypes.dtype) -> Tensor:
+    return record(_RUNNING, (name, how, wrap_dim(dim, x.ndim), dtype), (), x)
 
 
 @public
 @numpy_names
 def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
-    check_tensor("cumsum", input)
-    dtype = dtype or (dtypes.int64 if input.dtype.category < 2 else input.dtype)
-    return record(_RUNNING, ("add", wrap_dim(dim, input.ndim), dtype), (), input)
+    return _scanned("cumsum", "add", input, dim, accumulating("cumsum", input, dtype))
+
+
+@public
+@numpy_names
+def cumprod(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+    return _scanned("cumprod", "mul", input, dim, accumulating("cumprod", input, dtype))
+
+
+def _own_dtype(name: str, x: Tensor, dtype: Any) -> dtypes.dtype:
+    if dtype not in (None, x.dtype):
+        raise RuntimeError(f"{name}(): the tensor's dtype is {x.dtype}, so the result's cannot be {dtype}")
+    return x.dtype
+
+
+@method
+@numpy_names
+def cumsum_(self: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+    return write_result(self, cumsum(self, dim, dtype=_own_dtype("cumsum_", self, dtype)))
+
+
+@method
+@numpy_names
+def cumprod_(self: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+    return write_result(self, cumprod(self, dim, dtype=_own_dtype("cumprod_", self, dtype)))
+
+
+@public
+@numpy_names
+def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    return _scanned("logcumsumexp", "logaddexp", input, dim, promoted_to_float("logcumsumexp", input))
+
+
+def _running_extreme(results: Any, how: str, x: Tensor, dim: int) -> Any:
+    name = results.__name__
+    refuse_complex(name, x)
+    values = _scanned(name, how, x, dim, x.dtype)
+    return results(values, record(_LATEST, (name, how, wrap_dim(dim, x.ndim), dtypes.int64), (), x, values))
+
+
+@public
+@numpy_names
+def cummax(input: Tensor, dim: int) -> Any:
+    return _running_extreme(_CUMMAX, "maximum", input, dim)
+
+
+@public
+@numpy_names
+def cummin(input: Tensor, dim: int) -> Any:
+    return _running_extreme(_CUMMIN, "minimum", input, dim)
+
+
+@public
+@numpy_names
+def diff(
+    input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
+) -> Tensor:
+    """The differences between neighbours, taken `n` times."""
+    parts = [part for part in (prepend, input, append) if part is not None]
+    check_tensor("diff", input, *parts)
+    if not input.ndim:
+        raise RuntimeError("diff expects input to be at least one-dimensional")
+    if n < 0:
+        raise RuntimeError(f"diff: the order must be non-negative but got {n}")
+    dim = wrap_dim(dim, input.ndim)
+    line_shape("diff", input._type, dim)
+    others = input.shape[:dim] + input.shape[dim + 1 :]
+    for part in parts:
+        if part.ndim != input.ndim or part.shape[:dim] + part.shape[dim + 1 :] != others:
+            raise RuntimeError(
+                f"diff expects what is prepended or appended to match the input's shape {list(input.shape)} "
+                f"except along dimension {dim}, but got {list(part.shape)}"
+            )
+    if not n:
+        return input.clone()
+    result = FUNCTIONS["cat"](parts, dim) if len(parts) > 1 else input
+    size, before = result.shape[dim], (slice(None),) * dim
+    for _ in range(n if n == 1 else min(n, (size.longest if is_ragged(size) else size) + 1)):
+        later, earlier = result[(*before, slice(1, None))], result[(*before, slice(None, -1))]
+        result = later ^ earlier if result.dtype is dtypes.bool_ else later - earlier
+    return result

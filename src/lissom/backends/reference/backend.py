@@ -142,6 +142,17 @@ class _Run:
         then_end = np.concatenate([np.argsort(keys, dim, kind="stable"), end], dim)
         return np.take_along_axis(then_end, np.minimum(ranks, keys.shape[dim]), dim)
 
+    def dense_search(self, node: Node, shape: Shape, lines: Any, values: Any) -> Any:
+        length = lines.shape[-1]
+        low, high = np.zeros(shape, np.int64), np.full(shape, length)
+        while (low < high).any():
+            middle = (low + high) // 2
+            place = np.minimum(middle, length - 1)
+            element = lines[place] if lines.ndim == 1 else np.take_along_axis(lines, place, -1)
+            beyond = ~(element > values if node.sig.attrs else element >= values) & (low < high)
+            low, high = np.where(beyond, middle + 1, low), np.where(beyond, high, middle)
+        return low
+
     def dense_matmul(self, node: Node, shape: Shape, a: Any, b: Any) -> Any:
         exact = np.float64 if node.dtype.is_floating_point else a.dtype
         return (a.astype(exact) @ b.astype(exact)).astype(node.dtype.numpy)
