@@ -1,56 +1,28 @@
-"""The functions behind neural-network layers: activations, norms, dropout and embedding."""
+"""Dropout, and the layers that look rows up: embeddings and one-hot codes."""
 
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
-from lissom.graph.layout import Result
+import numpy as np
+
+from lissom.graph import layout
+from lissom.graph.layout import Result, iota
 from lissom.graph.node import Node, Op, Type
-from lissom.handles.recording import record
-from lissom.handles.tensor import Tensor
-from lissom.ops import attention, indexing, pointwise, random, reductions
-from lissom.ops.creation import parse_shape
-from lissom.ops.promotion import Formula
-from lissom.ops.registry import check_tensor, write_result
-from lissom.shapes import sizes
+from lissom.graph.reductions import checked, reduce
+from lissom.handles.reading import peek
+from lissom.handles.recording import operand, record
+from lissom.handles.tensor import Tensor, wrap
+from lissom.handles.writes import write
+from lissom.ops import attention, indexing, random
+from lissom.ops.activations import check_floating, maybe_in_place
+from lissom.ops.registry import check_tensor
+from lissom.runtime.callers import call_site
+from lissom.shapes.dtypes import int32, int64
+from lissom.shapes.ragged import Ragged
 from lissom.shapes.sizes import Shape
-
-
-def _gelu(x: Node) -> Node:
-    half = x * 0.5
-    return half.call("fma", (x * math.sqrt(0.5)).call("erf"), half)
-
-
-def _gelu_tanh(x: Node) -> Node:
-    # (1 + tanh(u)) / 2 is sigmoid(2u)
-    return x * pointwise.sigmoid_of(x * (x * x).call("fma", 0.044715, 1) * math.sqrt(8 / math.pi))
-
-
-_GELUS = {
-    "none": Formula("gelu", _gelu, kinds="f").unary(),
-    "tanh": Formula("gelu", _gelu_tanh, kinds="f").unary(),
-}
-_silu = Formula("silu", lambda x: x * pointwise.sigmoid_of(x), kinds="f").unary()
-
-
-def gelu(input: Tensor, approximate: str = "none") -> Tensor:
-    if approximate not in _GELUS:
-        raise RuntimeError("approximate argument must be either none or tanh.")
-    return _GELUS[approximate](input)
-
-
-def _maybe_in_place(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
-    return write_result(input, result) if inplace else result
-
-
-def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    return _maybe_in_place(input, pointwise.relu(input), inplace)
-
-
-def silu(input: Tensor, inplace: bool = False) -> Tensor:
-    return _maybe_in_place(input, _silu(input), inplace)
-
 
 _DROPOUT = Op(
     "dropout",
@@ -67,79 +39,156 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
         return input
     if not input.is_floating_point():
         raise RuntimeError(f"dropout needs a floating point input, not {input.dtype}")
-    return _maybe_in_place(
+    return maybe_in_place(
         input, record(_DROPOUT, None, (), input, float(p), random.default_generator.next_key()), inplace
     )
 
 
-def _norm_shape(attrs: tuple[bool, bool], normalized: Shape, x: Type, eps: Type, *affine: Type) -> Result:
-    if not normalized:
-        raise RuntimeError("layer_norm: expected normalized_shape to have at least one element")
-    if not x.dtype.is_floating_point:
-        raise NotImplementedError(f"layer_norm is not implemented for {x.dtype}")
-    first = len(x.shape) - len(normalized)
-    if first < 0 or (x.ragged and first == 0):
-        raise RuntimeError(
-            f"layer_norm: normalized_shape={list(normalized)} is too long for an input of shape {list(x.shape)}"
-        )
-    for size, wanted in zip(x.shape[first:], normalized, strict=True):
-        if sizes.common(size, wanted) is None:
-            problem = (
-                "reaches into a ragged dimension"
-                if sizes.is_ragged(size)
-                else "does not match the last dimensions"
-            )
-            raise RuntimeError(
-                f"layer_norm: normalized_shape={list(normalized)} {problem} of an input of shape {list(x.shape)}: "
-                f"{sizes.mismatch(size, wanted)}"
-            )
-    for name, part in zip(
-        [name for name, given in zip(("weight", "bias"), attrs, strict=True) if given], affine, strict=True
-    ):
-        if len(part.shape) != len(normalized) or not all(map(sizes.equal, normalized, part.shape)):
-            raise RuntimeError(
-                f"layer_norm: expected {name} of shape normalized_shape={list(normalized)}, but got {list(part.shape)}"
-            )
-    return x.dtype, x.shape
+def _padding_row(padding_idx: int | None, weight: Tensor) -> int | None:
+    if padding_idx is None:
+        return None
+    if not -len(weight) <= padding_idx < max(len(weight), 1):
+        raise AssertionError("Padding_idx must be within num_embeddings")
+    return padding_idx + len(weight) if padding_idx < 0 else padding_idx
 
 
-def _layer_norm(attrs: tuple[bool, bool], normalized: Shape, x: Node, eps: Node, *affine: Node) -> Node:
-    real, dims = x.dtype.compute, tuple(range(len(x.shape) - len(normalized), len(x.shape)))
-    centred = x.cast(real) - reductions.average(x.cast(real), dims)
-    result = centred * (1 / (reductions.average(centred * centred, dims) + eps.cast(real)).call("sqrt"))
-    if attrs[0]:
-        result = result * affine[0].cast(real)
-    return (result + affine[-1].cast(real) if attrs[1] else result).cast(x.dtype)
+def _row_indices(index: Node, table: Node) -> tuple[Shape, list[Node]]:
+    """The shape of the rows that `index` names, and the indices of their elements."""
+    shape, rank = (*index.shape, table.shape[1]), len(index.shape)
+    return shape, [layout.arrange(index.cast(int64), (*range(rank), None)), iota(shape, rank)]
 
 
-_LAYER_NORM = Op("layer_norm", _norm_shape, _layer_norm)
+_PUT_ROWS = Op(
+    "put_rows",
+    lambda _, __, table, *___: (table.dtype, table.shape),
+    lambda _, __, table, index, rows: layout.put(table, *_row_indices(index, table), rows),
+)
 
 
-def layer_norm(
+def _shrink_rows(weight: Tensor, index: Tensor, max_norm: float, norm_type: float) -> None:
+    """Scales the named rows down, in place, to a norm of at most `max_norm`."""
+    rows = indexing.take_rows("embedding", weight, index, False)
+    norms = rows.norm(norm_type, -1, keepdim=True)
+    rows = (rows * (max_norm / (norms + 1e-7))).where(norms > max_norm, rows)
+    write(weight, record(_PUT_ROWS, None, (), weight, index, rows))
+
+
+def embedding(
     input: Tensor,
-    normalized_shape: Any,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    eps: float = 1e-5,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
 ) -> Tensor:
-    affine = [part for part in (weight, bias) if part is not None]
-    return record(
-        _LAYER_NORM,
-        (weight is not None, bias is not None),
-        parse_shape((normalized_shape,)),
-        input,
-        float(eps),
-        *affine,
-    )
-
-
-def normalize(input: Tensor, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Tensor:
-    return input / pointwise.maximum(reductions.norm(input, p, dim, keepdim=True), eps)
-
-
-def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
-    """The rows of `weight` that `input` names. `padding_idx` matters to gradients only."""
+    """The rows of `weight` that `input` names. `padding_idx` and the last two options concern gradients."""
     check_tensor("embedding", input, weight)
     if weight.ndim != 2:
         raise RuntimeError("'weight' must be 2-D")
+    _padding_row(padding_idx, weight)
+    if max_norm is not None:
+        _shrink_rows(weight, input, max_norm, norm_type)
     return indexing.take_rows("embedding", weight, input, False)
+
+
+def _bag_shape(_: Any, __: Shape, table: Type, index: Type, *___: Type) -> Result:
+    if index.dtype not in (int32, int64):
+        raise RuntimeError(f"embedding_bag: indices must be int64 or int32, not {index.dtype}")
+    return table.dtype, (index.shape[0], table.shape[1])
+
+
+def _bag(attrs: tuple[str, bool], _: Shape, table: Node, index: Node, padding: Node, *weights: Node) -> Node:
+    (mode, pads), real = attrs, table.dtype.compute
+    shape, places = _row_indices(index, table)
+    rows, row = layout.gather(table, shape, places).cast(real), places[0]
+    count = layout.length(index.shape[1], 2)
+    if weights:
+        rows = rows * layout.arrange(weights[0], (0, 1, None)).cast(real)
+    if pads:
+        rows = row.eq(padding).where(-math.inf if mode == "max" else 0.0, rows)
+        count = reduce("add", row.ne(padding).cast(int64), (1,))
+    result = reduce("maximum" if mode == "max" else "add", rows, (1,))
+    if mode != "sum":
+        result = count.eq(0).where(0.0, result if mode == "max" else result / count.cast(real))
+    bad = row.lt(0) | row.ge(layout.size(table.shape[0]))
+    message = "embedding_bag: index {} is out of bounds for dimension 0 with size {}"
+    return checked(result.cast(table.dtype), bad, row, RuntimeError, message, table.shape[0])
+
+
+# `attrs` is (mode, whether there is a padding row). A bag is a row of the index, which may be ragged.
+_BAG = Op("embedding_bag", _bag_shape, _bag)
+
+
+def _bag_lengths(offsets: Tensor | None, count: int, has_end: bool) -> Ragged:
+    if offsets is None or offsets.ndim != 1:
+        raise ValueError("embedding_bag: a 1-D input needs offsets, as a 1-D tensor")
+    if not offsets.dtype.is_integer or (has_end and not len(offsets)):
+        raise RuntimeError("embedding_bag: offsets must be integers, and at least one with include_last_offset")
+    edges = np.append(peek(offsets).astype(np.int64), np.full(int(not has_end), count))
+    if len(offsets) and (edges[0] or edges[-1] > count or (edges[1:] < edges[:-1]).any()):
+        raise RuntimeError(f"embedding_bag: offsets must rise from 0 to at most the input's length, {count}")
+    return Ragged(np.diff(edges))
+
+
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """The sum, mean or maximum of each bag's rows of `weight`. Bags are the rows of a dense or ragged
+    `input`, or the runs of a flat one that start at `offsets`. An empty bag gives zero."""
+    check_tensor("embedding_bag", input, *(x for x in (offsets, per_sample_weights) if x is not None))
+    check_floating("embedding_bag", weight)
+    if weight.ndim != 2 or weight.is_nested or input.ndim not in (1, 2):
+        raise ValueError("embedding_bag expects a dense 2-D weight and an input of 1 or 2 dimensions")
+    if mode not in ("sum", "mean", "max"):
+        raise ValueError("mode has to be one of sum, mean or max")
+    if input.ndim == 2 and offsets is not None:
+        raise ValueError("if input is 2D, then offsets has to be None, as each row is a bag")
+    bags = [input]
+    if per_sample_weights is not None:
+        if per_sample_weights.shape != input.shape:
+            raise ValueError(f"embedding_bag: per_sample_weights must have the input's shape, {input.shape}")
+        if mode != "sum":
+            raise NotImplementedError(f"embedding_bag: per_sample_weights needs mode='sum', not {mode!r}")
+        bags.append(per_sample_weights)
+    if input.ndim == 1:
+        lengths = _bag_lengths(offsets, len(input), include_last_offset)
+        bags = [x if lengths.total == len(x) else x[: lengths.total] for x in bags]
+        bags = [wrap(layout.UNPACK(None, (lengths,), operand(x))) for x in bags]
+    if max_norm is not None:
+        _shrink_rows(weight, input, max_norm, norm_type)
+    padding = _padding_row(padding_idx, weight)
+    attrs = (mode, padding is not None)
+    return record(_BAG, attrs, (), weight, bags[0], padding or 0, *bags[1:], site=call_site())
+
+
+def _one_hot(_: None, classes: Shape, x: Node) -> Node:
+    shape, rank = (*x.shape, *classes), len(x.shape)
+    result = layout.arrange(x, (*range(rank), None)).eq(iota(shape, rank)).cast(int64)
+    bad = x.lt(0) | x.ge(layout.size(classes[0]))
+    return checked(result, bad, x, RuntimeError, "one_hot: class {} is not among the {} classes", *classes)
+
+
+_ONE_HOT = Op("one_hot", lambda _, classes, x: (int64, (*x.shape, *classes)), _one_hot, featured=True)
+
+
+def one_hot(tensor: Tensor, num_classes: Any = -1) -> Tensor:
+    """Without `num_classes` it reads the largest class, which runs the work that is pending for it."""
+    check_tensor("one_hot", tensor)
+    if tensor.dtype is not int64:
+        raise RuntimeError(f"one_hot needs an index tensor of type int64, not {tensor.dtype}")
+    if num_classes == -1 and tensor.numel():
+        num_classes = int(tensor.max()) + 1
+    if num_classes < 1:
+        raise RuntimeError("one_hot needs a positive number of classes, or non-negative ones to infer it from")
+    return record(_ONE_HOT, None, (operator.index(num_classes),), tensor, site=call_site())

@@ -9,7 +9,8 @@ from lissom.graph.layout import Result
 from lissom.graph.node import Node, Op, Type
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
-from lissom.ops.registry import check_tensor, operator, public
+from lissom.ops.activations import into
+from lissom.ops.registry import check_tensor, in_place, operator, public
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.sizes import Shape
 
@@ -27,7 +28,7 @@ def check_same_dtype(name: str, *types: Type) -> None:
 def _matmul_shape(_: None, __: Shape, a: Type, b: Type) -> Result:
     if not a.shape or not b.shape:
         raise RuntimeError(
-            f"both arguments to matmul need to be at least 1D, but they are {len(a.shape)}D and {len(b.shape)}D"
+            f"both arguments to matmul need to be at least 1D, not {len(a.shape)}D and {len(b.shape)}D"
         )
     check_same_dtype("matmul", a, b)
     left, right = (
@@ -59,20 +60,104 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 operator("matmul", matmul)
 
 
-def _of_rank(name: str, rank: int) -> Any:
-    def apply(input: Tensor, mat2: Tensor) -> Tensor:
-        check_tensor(name, input, mat2)
-        if input.ndim != rank or mat2.ndim != rank or input.shape[:-2] != mat2.shape[:-2]:
-            raise RuntimeError(
-                f"{name} expects {rank}-D tensors with equal batches, not {input.shape} and {mat2.shape}"
-            )
-        return matmul(input, mat2)
-
-    apply.__name__ = apply.__qualname__ = name
-    return public(apply)
+def _check_ranks(name: str, ranks: tuple[int, int], a: Tensor, b: Tensor) -> None:
+    check_tensor(name, a, b)
+    if (a.ndim, b.ndim) != ranks or a.shape[:-2] != b.shape[:-2]:
+        raise RuntimeError(
+            f"{name} expects a {ranks[0]}-D and a {ranks[1]}-D tensor with equal batches, "
+            f"not {a.shape} and {b.shape}"
+        )
 
 
-dot, mm, bmm = _of_rank("dot", 1), _of_rank("mm", 2), _of_rank("bmm", 3)
+@public
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    _check_ranks("dot", (1, 1), input, tensor)
+    return matmul(input, tensor)
+
+
+@public
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    _check_ranks("mv", (2, 1), input, vec)
+    return matmul(input, vec)
+
+
+@public
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    _check_ranks("mm", (2, 2), input, mat2)
+    return matmul(input, mat2)
+
+
+@public
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    _check_ranks("bmm", (3, 3), input, mat2)
+    return matmul(input, mat2)
+
+
+def _added_shape(attrs: tuple[str, bool], _: Shape, x: Type, a: Type, b: Type, *__: Type) -> Result:
+    check_same_dtype(attrs[0], x, a, b)
+    return layout.expand_rule(None, _matmul_shape(None, (), a, b)[1], x)
+
+
+def _added(attrs: tuple[str, bool], _: Shape, x: Node, a: Node, b: Node, beta: Node, alpha: Node) -> Node:
+    result = product(a, b)
+    result = result * alpha.cast(result.dtype)
+    return (result + x.cast(result.dtype) * beta.cast(result.dtype) if attrs[1] else result).cast(x.dtype)
+
+
+# `attrs` is (the op's name, whether the first operand counts). Under a zero `beta` even its NaNs do not.
+_ADDED = Op("addmm", _added_shape, _added)
+
+
+@in_place
+@public
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """`beta * input + alpha * (mat1 @ mat2)`."""
+    _check_ranks("addmm", (2, 2), mat1, mat2)
+    return record(_ADDED, ("addmm", bool(beta)), (), input, mat1, mat2, beta, alpha)
+
+
+@in_place
+@public
+def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """`addmm` for batches of matrices."""
+    _check_ranks("baddbmm", (3, 3), batch1, batch2)
+    return record(_ADDED, ("baddbmm", bool(beta)), (), input, batch1, batch2, beta, alpha)
+
+
+@public
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    _check_ranks("outer", (1, 1), input, vec2)
+    return input.unsqueeze(1) * vec2
+
+
+def _cross_shape(dim: int, _: Shape, a: Type, b: Type) -> Result:
+    check_same_dtype("cross", a, b)
+    if len(a.shape) != len(b.shape) or not a.shape or not all(sizes.equal(x.shape[dim], 3) for x in (a, b)):
+        raise RuntimeError(f"cross: shapes {a.shape} and {b.shape} need one rank, and size 3 at dimension {dim}")
+    return a.dtype, sizes.broadcast("cross", a.shape, b.shape)
+
+
+def _cross(dim: int, _: Shape, a: Node, b: Node) -> Node:
+    def turned(x: Node, by: int) -> Node:
+        place = layout.iota(x.shape, dim) + by
+        place = place.lt(3).where(place, place - 3)
+        return layout.gather_along(x, dim, x.shape, place, trusted=True).cast(x.dtype.compute)
+
+    return (turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1)).cast(a.dtype)
+
+
+_CROSS = Op("cross", _cross_shape, _cross)
+
+
+@public
+def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    """Without `dim`, along the first dimension of size 3."""
+    check_tensor("cross", input, other)
+    if dim is None:
+        if 3 not in input.shape:
+            raise RuntimeError(f"cross: no dimension of size 3 in an input of shape {list(input.shape)}")
+        dim = input.shape.index(3)
+    return record(_CROSS, sizes.wrap_dim(dim, input.ndim), (), input, other)
 
 
 def _linear_shape(_: None, __: Shape, x: Type, weight: Type, *bias: Type) -> Result:
@@ -84,7 +169,8 @@ def _linear_shape(_: None, __: Shape, x: Type, weight: Type, *bias: Type) -> Res
     if sizes.common(x.shape[-1], weight.shape[-1]) is None:
         mismatch = sizes.mismatch(x.shape[-1], weight.shape[-1])
         raise RuntimeError(
-            f"linear: an input of shape {list(x.shape)} does not fit a weight of shape {list(weight.shape)}: {mismatch}"
+            f"linear: an input of shape {list(x.shape)} does not fit a weight of shape "
+            f"{list(weight.shape)}: {mismatch}"
         )
     shape = (*x.shape[:-1], *weight.shape[:-1])
     for part in bias:
@@ -100,10 +186,7 @@ def _linear(_: None, __: Shape, x: Node, weight: Node, *bias: Node) -> Node:
 _LINEAR = Op("linear", _linear_shape, _linear, featured=True)
 
 
-def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, *, out: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`. On a ragged batch it is one matmul over the packed values."""
-    return (
-        record(_LINEAR, None, (), input, weight)
-        if bias is None
-        else record(_LINEAR, None, (), input, weight, bias)
-    )
+    operands = (input, weight) if bias is None else (input, weight, bias)
+    return into(out, record(_LINEAR, None, (), *operands))

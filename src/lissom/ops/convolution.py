@@ -1,0 +1,158 @@
+"""Convolution, as a matmul whose second operand reads the input in place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from lissom.graph import layout, reductions
+from lissom.graph.layout import Result, iota, size
+from lissom.graph.node import Node, Op, Type
+from lissom.handles.recording import record
+from lissom.handles.tensor import Tensor
+from lissom.ops.products import check_same_dtype
+from lissom.ops.registry import check_tensor, function
+from lissom.ops.sliding import Tap, Window, check_rank, over_windows, per_dimension, positions
+from lissom.shapes import algebra, sizes
+from lissom.shapes.sizes import Shape
+
+
+def _shape(attrs: Any, per_group: Shape, x: Type, weight: Type, *bias: Type) -> Result:
+    name, windows, groups, _ = attrs
+    check_same_dtype(name, x, weight, *bias)
+    if not sizes.equal(x.shape[1], weight.shape[1] * groups):
+        raise RuntimeError(
+            f"{name}: given groups={groups} and a weight of shape {list(weight.shape)}, expected "
+            f"{weight.shape[1] * groups} channels, but got {x.shape[1]}"
+        )
+    wanted = (per_group[0] * groups, weight.shape[1], *(w.taps for w in windows))
+    if not all(map(sizes.equal, weight.shape, wanted)):
+        raise RuntimeError(f"{name}: a weight's {weight.shape[0]} filters do not divide into {groups} groups")
+    if bias and not (len(bias[0].shape) == 1 and sizes.equal(bias[0].shape[0], wanted[0])):
+        raise RuntimeError(f"{name}: expected a bias of shape [{wanted[0]}], but got {list(bias[0].shape)}")
+    return x.dtype, (x.shape[0], wanted[0], *positions(name, x, windows))
+
+
+def _depthwise(x: Node, weight: Node, shape: Shape, windows: Sequence[Window]) -> Node:
+    """Each channel has one filter of its own, which leaves a matmul nothing to reuse."""
+
+    def term(tap: Tap) -> Node:
+        places = [tap.leading[1], size(0), *tap.offsets]
+        factor = layout.gather(weight, tap.shape, places, trusted=True)
+        return tap.read(x).cast(x.dtype.compute) * factor.cast(x.dtype.compute)
+
+    return over_windows("add", shape, windows, term)
+
+
+def _phases(x: Node, windows: Sequence[Window], extents: Shape) -> Node:
+    """The padded input, dealt out by the remainders of its places under the strides, as
+    (batch, channels, phases..., places). Under any one tap, neighbouring outputs then read neighbours."""
+    count = len(windows)
+    shape = (*x.shape[:2], *(min(w.stride, w.reach + 1) for w in windows), *extents)
+    if all(w.stride == 1 and not w.before and not w.after for w in windows):
+        x = layout.arrange(x, (0, 1, *[None] * count, *range(2, 2 + count)))
+    else:
+        places = [
+            iota(shape, 2 + count + dim) * w.stride + iota(shape, 2 + dim) - w.before
+            for dim, w in enumerate(windows)
+        ]
+        x = layout.gather(x, shape, [iota(shape, 0), iota(shape, 1), *places], once=True)
+    return layout.reshape(x, (*shape[: 2 + count], algebra.product(extents)))
+
+
+def _flat(places: Sequence[Any], extents: Sequence[Any]) -> Any:
+    position = places[0]
+    for place, extent in zip(places[1:], extents[1:], strict=True):
+        position = position * extent + place
+    return position
+
+
+def _convolve(attrs: Any, per_group: Shape, x: Node, weight: Node, *bias: Node) -> Node:
+    (_, windows, groups, depthwise), dtype = attrs, x.dtype
+    shape = _shape(attrs, per_group, x.type, weight.type, *[part.type for part in bias])[1]
+
+    def finished(result: Node) -> Node:
+        if bias:
+            result = result + layout.arrange(bias[0], (0, *[None] * (len(result.shape) - 2))).cast(result.dtype)
+        return result.cast(dtype)
+
+    if depthwise:
+        return finished(_depthwise(x, weight, shape, windows))
+
+    # Outputs are numbered as the padded input's places are, so that a tap moves them all by one distance and
+    # each row of patches is a run of memory. The few that fall between rows are computed and then left out.
+    extents = tuple([count + w.reach // w.stride for w, count in zip(windows, shape[2:], strict=True)])
+    steps = [size(extent) for extent in extents]
+    kernel, depth = weight.shape[1:], algebra.product(weight.shape[1:])
+    channel, *taps = (layout.reshape(iota(kernel, dim), (depth, 1)) for dim in range(len(kernel)))
+    grouping = (groups,) * (groups > 1)
+    patches = (shape[0], *grouping, depth, _flat([count - 1 for count in shape[2:]], extents) + 1)
+    if grouping:
+        channel = iota(patches, 1) * size(kernel[0]) + channel
+    moves, phases = [], []
+    for w, tap in zip(windows, taps, strict=True):
+        moves.append((tap * w.dilation).call("quot", w.stride) if w.stride > 1 else tap * w.dilation)
+        phases.append((tap * w.dilation).call("rem", w.stride) if w.stride > 1 else size(0))
+    places = [iota(patches, 0), channel, *phases, _flat(moves, steps) + iota(patches, len(patches) - 1)]
+    result = reductions.matmul(
+        layout.reshape(weight, (*grouping, per_group[0], depth)),
+        layout.gather(_phases(x, windows, extents), patches, places, trusted=True),
+    )
+    result = finished(layout.reshape(result, (*shape[:2], patches[-1])))
+    if len(windows) == 1:
+        return result
+    place = _flat([iota(shape, dim) for dim in range(2, len(shape))], steps)
+    return layout.gather(result, shape, [iota(shape, 0), iota(shape, 1), place], trusted=True, once=True)
+
+
+# `attrs` is (the op's name, the windows, the groups, whether each has one channel and one filter).
+# `sizes` is the number of filters in a group.
+_CONVOLVE = Op("convolution", _shape, _convolve)
+
+
+def _paddings(name: str, padding: Any, reaches: Sequence[int], strides: Shape) -> tuple[Shape, Shape]:
+    if padding == "same":
+        if max(strides) > 1:
+            raise RuntimeError(f"{name}: padding='same' is not supported for strided convolutions")
+        return tuple([reach // 2 for reach in reaches]), tuple([reach - reach // 2 for reach in reaches])
+    if isinstance(padding, str) and padding != "valid":
+        raise RuntimeError(f"{name}: invalid padding string {padding!r}; it is 'valid' or 'same'")
+    pads = per_dimension(name, "padding", 0 if padding == "valid" else padding, len(reaches), 0)
+    return pads, pads
+
+
+def _convolution(count: int) -> Any:
+    name = f"conv{count}d"
+
+    def apply(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        rest = () if bias is None else (bias,)
+        check_tensor(name, input, weight, *rest)
+        check_rank(name, input._type, count)
+        if weight.ndim != count + 2 or weight.is_nested or 0 in weight.shape[2:]:
+            raise RuntimeError(f"{name}: a weight of shape {list(weight.shape)} is not a bank of {count}-D filters")
+        if not 0 < groups <= len(weight):
+            raise RuntimeError(f"{name}: groups must be from 1 to the {len(weight)} filters, but got {groups}")
+        strides = per_dimension(name, "stride", stride, count, 1)
+        dilations = per_dimension(name, "dilation", dilation, count, 1)
+        taps = [int(size) for size in weight.shape[2:]]
+        reaches = [(size - 1) * step for size, step in zip(taps, dilations, strict=True)]
+        windows = tuple(map(Window, taps, strides, dilations, *_paddings(name, padding, reaches, strides)))
+        attrs = (name, windows, int(groups), groups > 1 and weight.shape[:2] == (groups, 1))
+        batched = input.ndim == count + 2
+        x = input if batched else input.unsqueeze(0)
+        result = record(_CONVOLVE, attrs, (len(weight) // groups,), x, weight, *rest)
+        return result if batched else result.squeeze(0)
+
+    apply.__name__ = apply.__qualname__ = name
+    return function(apply)
+
+
+conv1d, conv2d = _convolution(1), _convolution(2)
