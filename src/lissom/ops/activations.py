@@ -108,7 +108,9 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return maybe_in_place(input, _leaky_relu(input, float(negative_slope)), inplace)
 
 
-def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0, *, out: Tensor | None = None) -> Tensor:
+def softplus(
+    input: Tensor, beta: float = 1.0, threshold: float = 20.0, *, out: Tensor | None = None
+) -> Tensor:
     check_floating("softplus", input)
     return into(out, _SOFTPLUS.of(input, float(beta), float(threshold)))
 

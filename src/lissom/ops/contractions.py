@@ -50,7 +50,9 @@ class Term(NamedTuple):
                 a = labels.index(label)
                 b = labels.index(label, a + 1)
                 if x.shape[a] != x.shape[b]:
-                    raise RuntimeError(f"einsum: subscript {label} is repeated for sizes that differ in {x.shape}")
+                    raise RuntimeError(
+                        f"einsum: subscript {label} is repeated for sizes that differ in {x.shape}"
+                    )
                 x = x.diagonal(0, a, b).movedim(-1, a)
                 del labels[b]
         return Term(x, labels)
@@ -60,7 +62,9 @@ def _contract(a: Term, b: Term, wanted: Labels) -> Term:
     """The product of two terms, summed over the labels that are not `wanted`."""
     # Where a size of 1 is broadcast, the other operand is summed alone.
     shared = [label for label in a.labels if label in b.labels and label not in wanted]
-    inner = [label for label in shared if a.size(label) == b.size(label) or 1 not in (a.size(label), b.size(label))]
+    inner = [
+        label for label in shared if a.size(label) == b.size(label) or 1 not in (a.size(label), b.size(label))
+    ]
     a, b = a.keeping([*wanted, *inner]), b.keeping([*wanted, *inner])
     if not inner:
         labels = [label for label in wanted if label in a.labels or label in b.labels]
@@ -162,7 +166,9 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
         dims = list(range(-dims, 0)), list(range(dims))
     if not isinstance(dims, (tuple, list)) or len(dims) != 2:
         raise RuntimeError(f"tensordot expects dims to be an int or two lists of dimensions, not {dims}")
-    ours, theirs = ([x._existing(dim) for dim in parse_shape((part,))] for x, part in zip((a, b), dims, strict=True))
+    ours, theirs = (
+        [x._existing(dim) for dim in parse_shape((part,))] for x, part in zip((a, b), dims, strict=True)
+    )
     if not len(ours) == len(theirs) == len(set(ours)) == len(set(theirs)):
         raise RuntimeError(f"tensordot: both lists in {dims} should have the same length, and no repeats")
     for i, j in zip(ours, theirs, strict=True):

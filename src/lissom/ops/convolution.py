@@ -73,7 +73,9 @@ def _convolve(attrs: Any, per_group: Shape, x: Node, weight: Node, *bias: Node) 
 
     def finished(result: Node) -> Node:
         if bias:
-            result = result + layout.arrange(bias[0], (0, *[None] * (len(result.shape) - 2))).cast(result.dtype)
+            result = result + layout.arrange(bias[0], (0, *[None] * (len(result.shape) - 2))).cast(
+                result.dtype
+            )
         return result.cast(dtype)
 
     if depthwise:
@@ -137,9 +139,13 @@ def _convolution(count: int) -> Any:
         check_tensor(name, input, weight, *rest)
         check_rank(name, input._type, count)
         if weight.ndim != count + 2 or weight.is_nested or 0 in weight.shape[2:]:
-            raise RuntimeError(f"{name}: a weight of shape {list(weight.shape)} is not a bank of {count}-D filters")
+            raise RuntimeError(
+                f"{name}: a weight of shape {list(weight.shape)} is not a bank of {count}-D filters"
+            )
         if not 0 < groups <= len(weight):
-            raise RuntimeError(f"{name}: groups must be from 1 to the {len(weight)} filters, but got {groups}")
+            raise RuntimeError(
+                f"{name}: groups must be from 1 to the {len(weight)} filters, but got {groups}"
+            )
         strides = per_dimension(name, "stride", stride, count, 1)
         dilations = per_dimension(name, "dilation", dilation, count, 1)
         taps = [int(size) for size in weight.shape[2:]]

@@ -124,7 +124,9 @@ def _bag_lengths(offsets: Tensor | None, count: int, has_end: bool) -> Ragged:
     if offsets is None or offsets.ndim != 1:
         raise ValueError("embedding_bag: a 1-D input needs offsets, as a 1-D tensor")
     if not offsets.dtype.is_integer or (has_end and not len(offsets)):
-        raise RuntimeError("embedding_bag: offsets must be integers, and at least one with include_last_offset")
+        raise RuntimeError(
+            "embedding_bag: offsets must be integers, and at least one with include_last_offset"
+        )
     edges = np.append(peek(offsets).astype(np.int64), np.full(int(not has_end), count))
     if len(offsets) and (edges[0] or edges[-1] > count or (edges[1:] < edges[:-1]).any()):
         raise RuntimeError(f"embedding_bag: offsets must rise from 0 to at most the input's length, {count}")
@@ -190,5 +192,7 @@ def one_hot(tensor: Tensor, num_classes: Any = -1) -> Tensor:
     if num_classes == -1 and tensor.numel():
         num_classes = int(tensor.max()) + 1
     if num_classes < 1:
-        raise RuntimeError("one_hot needs a positive number of classes, or non-negative ones to infer it from")
+        raise RuntimeError(
+            "one_hot needs a positive number of classes, or non-negative ones to infer it from"
+        )
     return record(_ONE_HOT, None, (operator.index(num_classes),), tensor, site=call_site())

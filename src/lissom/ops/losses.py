@@ -66,7 +66,9 @@ class Loss(Op):
             return checked(result, bad, bad, RuntimeError, f"{self.name}: {self.invalid[1]}")
         return result
 
-    def of(self, reduction: str, input: Tensor, target: Tensor, *rest: Any, weight: Tensor | None = None) -> Tensor:
+    def of(
+        self, reduction: str, input: Tensor, target: Tensor, *rest: Any, weight: Tensor | None = None
+    ) -> Tensor:
         check_tensor(self.name, input, target)
         if weight is not None:
             rest = (*rest, weight)
@@ -226,7 +228,9 @@ def _class_dim(x: Type) -> int:
     return len(x.shape) - 1 if x.ragged or len(x.shape) == 1 else 1
 
 
-def _classes_shape(attrs: Any, _: Shape, x: Type, target: Type, ignored: Type, smoothing: Type, *weight: Type) -> Result:
+def _classes_shape(
+    attrs: Any, _: Shape, x: Type, target: Type, ignored: Type, smoothing: Type, *weight: Type
+) -> Result:
     (name, reduction, __), dim = attrs, _class_dim(x)
     if not x.shape or dim in x.ragged:
         raise ValueError(f"{name}: an input of shape {list(x.shape)} has no dimension of classes")
@@ -247,7 +251,9 @@ def _classes_shape(attrs: Any, _: Shape, x: Type, target: Type, ignored: Type, s
     return x.dtype, shape if reduction == "none" else ()
 
 
-def _classes(attrs: Any, _: Shape, x: Node, target: Node, ignored: Node, smoothing: Node, *weight: Node) -> Node:
+def _classes(
+    attrs: Any, _: Shape, x: Node, target: Node, ignored: Node, smoothing: Node, *weight: Node
+) -> Node:
     (name, reduction, smooths), dim, real = attrs, _class_dim(x.type), x.dtype.compute
     rank, classes, scores = len(x.shape), layout.size(x.shape[dim]), x.cast(real)
     shifts = []
@@ -298,7 +304,9 @@ def _class_loss(
     check_floating(name, input, *weights)
     check_tensor(name, target)
     attrs = (name, reduction, smoothing > 0)
-    return record(_CLASSES, attrs, (), input, target, int(ignored), float(smoothing), *weights, site=call_site())
+    return record(
+        _CLASSES, attrs, (), input, target, int(ignored), float(smoothing), *weights, site=call_site()
+    )
 
 
 def nll_loss(

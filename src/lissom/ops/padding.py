@@ -20,7 +20,9 @@ from lissom.shapes.sizes import Shape
 _SOURCES = {
     "reflect": lambda place, size: size - 1 - abs(size - 1 - abs(place)),
     "replicate": lambda place, size: place.call("minimum", size - 1).call("maximum", 0),
-    "circular": lambda place, size: place.lt(0).where(place + size, place.ge(size).where(place - size, place)),
+    "circular": lambda place, size: place.lt(0).where(
+        place + size, place.ge(size).where(place - size, place)
+    ),
 }
 
 
@@ -79,7 +81,9 @@ def pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> T
         left = least + (min(before, 0) + min(after, 0) if mode == "constant" else before + after)
         most = {"reflect": least - 1, "circular": least}.get(mode, 1 << 40)
         if left < 0 or max(before, after) > most or (mode == "replicate" and not least):
-            raise RuntimeError(f"pad: dimension {dim}, of size {least}, cannot take {(before, after)} as {mode}")
+            raise RuntimeError(
+                f"pad: dimension {dim}, of size {least}, cannot take {(before, after)} as {mode}"
+            )
         new = Ragged(size.lengths + (before + after)) if isinstance(size, Ragged) else size + before + after
         dims.append(dim)
         values += new, max(before, 0), max(-before, 0)

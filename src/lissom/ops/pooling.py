@@ -74,9 +74,13 @@ def _mean(attrs: Any, _: Shape, x: Node, *divisor: Node) -> Node:
         if w.before and not counts_padding:
             counts.append((start + w.taps).call("minimum", size) - start.call("maximum", 0))
         else:
-            counts.append((size + w.after - start).call("minimum", w.taps) if w.overhangs else layout.size(w.taps))
+            counts.append(
+                (size + w.after - start).call("minimum", w.taps) if w.overhangs else layout.size(w.taps)
+            )
     count = divisor[0] if divisor else math.prod(counts[1:], start=counts[0])
-    return total.call("div" if total.dtype.is_floating_point else "quot", count.cast(total.dtype)).cast(x.dtype)
+    return total.call("div" if total.dtype.is_floating_point else "quot", count.cast(total.dtype)).cast(
+        x.dtype
+    )
 
 
 # `attrs` is (the op's name, the windows), and for a mean whether padding counts.
@@ -161,7 +165,9 @@ def _adaptive(wanted: tuple[int | None, ...], _: Shape, x: Node) -> Node:
     return result.cast(x.dtype)
 
 
-_ADAPTIVE = Op("adaptive_avg_pool", _adaptive_shape, _adaptive)  # `attrs` is each new size, or None to keep it
+_ADAPTIVE = Op(
+    "adaptive_avg_pool", _adaptive_shape, _adaptive
+)  # `attrs` is each new size, or None to keep it
 
 
 def _adaptive_pool(count: int) -> Any:
@@ -177,7 +183,9 @@ def _adaptive_pool(count: int) -> Any:
         check_rank(name, input._type, count)
         if 0 in input.shape[-count:]:
             raise RuntimeError(f"{name}: cannot pool the empty dimensions of shape {list(input.shape)}")
-        sizes = [None if size is None else per_dimension(name, "output_size", size, 1, 0)[0] for size in wanted]
+        sizes = [
+            None if size is None else per_dimension(name, "output_size", size, 1, 0)[0] for size in wanted
+        ]
         return record(_ADAPTIVE, tuple(sizes), (), input)
 
     apply.__name__ = apply.__qualname__ = name

@@ -133,7 +133,9 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 def _cross_shape(dim: int, _: Shape, a: Type, b: Type) -> Result:
     check_same_dtype("cross", a, b)
     if len(a.shape) != len(b.shape) or not a.shape or not all(sizes.equal(x.shape[dim], 3) for x in (a, b)):
-        raise RuntimeError(f"cross: shapes {a.shape} and {b.shape} need one rank, and size 3 at dimension {dim}")
+        raise RuntimeError(
+            f"cross: shapes {a.shape} and {b.shape} need one rank, and size 3 at dimension {dim}"
+        )
     return a.dtype, sizes.broadcast("cross", a.shape, b.shape)
 
 

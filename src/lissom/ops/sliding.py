@@ -38,7 +38,9 @@ class Window(NamedTuple):
         room = size + (self.before + self.after - self.reach - 1)
         if not self.overhangs:
             return room // self.stride + 1
-        return algebra.minimum(algebra.ceildiv(room, self.stride), (size + self.before - 1) // self.stride) + 1
+        return (
+            algebra.minimum(algebra.ceildiv(room, self.stride), (size + self.before - 1) // self.stride) + 1
+        )
 
 
 def per_dimension(name: str, role: str, value: Any, count: int, least: int) -> Shape:
@@ -112,4 +114,6 @@ def over_windows(how: str, shape: Shape, windows: Sequence[Window], term: Callab
         terms = [term(Tap(windows, rank, shape, offset)) for offset in offsets]
         return layout.expand(functools.reduce(lambda a, b: a.call(how, b), terms), shape)
     whole, dims = (*shape, *taps), range(rank, rank + len(taps))
-    return reduce(how, layout.expand(term(Tap(windows, rank, whole, [iota(whole, dim) for dim in dims])), whole), dims)
+    return reduce(
+        how, layout.expand(term(Tap(windows, rank, whole, [iota(whole, dim) for dim in dims])), whole), dims
+    )
