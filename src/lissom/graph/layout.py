@@ -9,6 +9,7 @@ from lissom.graph.node import Node, Op, Type, const
 from lissom.shapes import algebra, sizes
 from lissom.shapes.dtypes import dtype, int64
 from lissom.shapes.sizes import Dim, Shape
+from lissom.shapes.symint import surely_equal
 
 Result = tuple[dtype, Shape]
 
@@ -25,7 +26,7 @@ POSITIONS = Op("positions", _indices, cheap=True)  # where each element lies in 
 
 
 def size(value: algebra.Int) -> Node:
-    return const(value, int64) if isinstance(value, int) else SIZE(None, (value,))
+    return const(value, int64) if type(value) is int else SIZE(None, (value,))
 
 
 def iota(shape: Shape, dim: int) -> Node:
@@ -45,9 +46,8 @@ def expand_rule(_: None, shape: Shape, x: Type) -> Result:
         raise RuntimeError(f"expand: shape {x.shape} cannot take the rank of {shape}")
     for dim in range(-len(x.shape), 0):
         old, new = x.shape[dim], shape[dim]
-        if not (
-            old == 1 or sizes.equal(old, new) or sizes.equal(old, 1) or sizes.common(old, new) is not None
-        ):
+        fits = surely_equal(old, 1) or sizes.equal(old, new) or sizes.equal(old, 1)
+        if not fits and sizes.common(old, new) is None:
             raise RuntimeError(
                 f"expand: shape {x.shape} does not broadcast to {shape} at dimension {len(shape) + dim}: "
                 f"{sizes.mismatch(old, new)}"
@@ -59,7 +59,7 @@ EXPAND = Op("expand", expand_rule, cheap=True)
 
 
 def expand(x: Node, shape: Shape) -> Node:
-    return x if x.shape == shape else EXPAND(None, shape, x)
+    return x if sizes.same_shape(x.shape, shape) else EXPAND(None, shape, x)
 
 
 def _arrange(order: tuple[int | None, ...], _: Shape, x: Type) -> Result:
@@ -129,7 +129,7 @@ RESHAPE = Op("reshape", _reshape, cheap=True, featured=True)  # `attrs` is the d
 def reshape(x: Node, shape: Shape) -> Node:
     if x.op is RESHAPE:
         x = x.inputs[0]
-    return x if x.shape == shape else RESHAPE(None, shape, x)
+    return x if sizes.same_shape(x.shape, shape) else RESHAPE(None, shape, x)
 
 
 def _pack(_: None, __: Shape, x: Type) -> Result:

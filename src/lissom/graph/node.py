@@ -11,8 +11,9 @@ from lissom.graph.elementwise import Arithmetic, result_dtype
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.devices import device
 from lissom.shapes.dtypes import dtype
-from lissom.shapes.memo import MEMO, remember
+from lissom.shapes.memo import MEMO, WAITING, remember
 from lissom.shapes.sizes import Shape
+from lissom.shapes.symint import is_unknown, settled
 
 MOST_DIMENSIONS = 64
 
@@ -25,6 +26,7 @@ class Type:
     """
 
     __slots__ = ("device", "dtype", "leaf", "nbytes", "numel", "ragged", "shape")
+    unsettled = False
 
     def __init__(self, dtype: dtype, shape: Shape, device: device | None) -> None:
         if len(shape) > MOST_DIMENSIONS:
@@ -40,13 +42,35 @@ class Type:
         self.leaf: Signature | None = None
 
 
+class PendingType(Type):
+    """A type with a size that depends on values. Its shape turns into plain ints once they are computed."""
+
+    __slots__ = ("_shape",)
+
+    def __init__(self, dtype: dtype, shape: Shape, device: device | None) -> None:
+        self.dtype, self._shape, self.device = dtype, shape, device
+        self.ragged = sizes.ragged_dims(shape)
+        self.leaf = None
+
+    shape = property(lambda self: tuple(map(settled, self._shape)))  # type: ignore[assignment]
+    numel = property(lambda self: sizes.numel(self.shape))
+    nbytes = property(lambda self: self.numel * self.dtype.itemsize)
+    unsettled = property(lambda self: any(map(is_unknown, self._shape)))  # type: ignore[assignment]
+
+
 def _overflows(shape: Shape) -> bool:
     return any(isinstance(size, int) and size >> 63 for size in shape)
 
 
 def type_of(dtype: dtype, shape: Shape, device: device | None) -> Type:
     key = (dtype, shape, device)
-    return MEMO.get(key) or remember(key, Type(dtype, shape, device))
+    found = MEMO.get(key)
+    if found is None:
+        shape = tuple(map(settled, shape))
+        if WAITING and any(map(is_unknown, shape)):
+            return PendingType(dtype, shape, device)
+        found = remember((dtype, shape, device), Type(dtype, shape, device))
+    return found
 
 
 Rule = Callable[..., tuple[dtype, Shape]]
@@ -88,6 +112,7 @@ class Op:
 
 _tokens: dict[Any, int] = {}
 _token_numbers = itertools.count()
+UNSETTLED = -1  # the token of a signature with unknown sizes, which no program is ever built for
 
 
 class Signature:
@@ -97,6 +122,9 @@ class Signature:
 
     def __init__(self, op: Op, attrs: Any, values: Shape, arity: int, type: Type) -> None:
         self.op, self.attrs, self.sizes, self.type = op, attrs, values, type
+        if WAITING and (type.unsettled or any(map(is_unknown, values))):
+            self.token = UNSETTLED
+            return
         structure = (op, attrs, arity, len(values), sizes.ragged_dims(values))
         token = _tokens.get(structure)
         if token is None:
@@ -119,6 +147,7 @@ def signature(op: Op, attrs: Any, values: Shape, *types: Type) -> Signature:
                     )
                 place = type.device
         dtype, shape = op.infer(attrs, values, *types)
+        values = tuple(map(settled, values)) if values else values
         found = remember(key, Signature(op, attrs, values, len(types), type_of(dtype, shape, place)))
     return found
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from lissom.backends.interface import Backend, Buffer
 from lissom.graph import layout, symbolic
-from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, Node, Op, leaf
-from lissom.runtime import faults
+from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, UNSETTLED, Node, Op, leaf
+from lissom.runtime import counts, faults
 from lissom.runtime.devices import BACKENDS, LOCK
 from lissom.runtime.program import Program
 from lissom.shapes import algebra
@@ -102,6 +102,10 @@ def evaluate(*roots: Node) -> None:
         key = (backend, *parts)
         structure = _structures.get(key)
         if structure is None:
+            if UNSETTLED in parts:
+                counts.settle(nodes)
+                nodes.clear()
+                return evaluate(*pending)
             if len(_structures) >= MOST_STRUCTURES:
                 del _structures[next(iter(_structures))]
             structure = _structures[key] = Structure(nodes, len(pending))

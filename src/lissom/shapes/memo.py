@@ -5,13 +5,22 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 MEMO: dict[Any, Any] = {}
+WAITING: dict[int, Any] = {}  # weak references to the counts that are still unknown
 
 _MOST_ENTRIES = 1 << 15
 _MOST_ROWS = 1 << 21
 _rows = 0
 
 
+def _unsettled(part: Any) -> bool:
+    if type(part) is tuple:
+        return any(map(_unsettled, part))
+    return getattr(getattr(part, "type", part), "unsettled", False)
+
+
 def remember(key: Any, value: T) -> T:
+    if WAITING and (_unsettled(value) or _unsettled(key)):
+        return value  # an unknown size holds the tensors that it counts
     if len(MEMO) >= _MOST_ENTRIES:
         forget()
     MEMO[key] = value

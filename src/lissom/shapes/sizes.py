@@ -8,12 +8,27 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lissom.shapes import algebra
+from lissom.shapes import algebra, memo
 from lissom.shapes.algebra import Int, Poly
 from lissom.shapes.ragged import Ragged, RaggedSize, RaggedSymbol
+from lissom.shapes.symint import SymInt, Unknown, settled, surely_equal
 
-Dim: TypeAlias = Any  # an int, a Poly or a RaggedSize
+Dim: TypeAlias = Any  # an int, a Poly, a RaggedSize, or an Unknown, which acts as an int
 Shape: TypeAlias = tuple[Dim, ...]
+
+
+def as_size(value: Any) -> Dim:
+    """A size that a user gave, as shapes hold it."""
+    if type(value) is int or isinstance(value, Ragged):
+        return value
+    return settled(value) if isinstance(value, SymInt) else operator.index(value)
+
+
+def same_shape(a: Shape, b: Shape) -> bool:
+    """Whether two shapes are spelled alike. Unlike `==`, this never computes an unknown size."""
+    if not memo.WAITING:
+        return a == b
+    return len(a) == len(b) and all(map(surely_equal, a, b))
 
 
 def _owner(*sizes: Dim) -> Any:
@@ -120,6 +135,11 @@ def common(a: Dim, b: Dim) -> Dim | None:
 
 
 def _broadcast_size(a: Dim, b: Dim) -> Dim | None:
+    if type(a) is Unknown or type(b) is Unknown:
+        if surely_equal(a, 1):
+            return b
+        if surely_equal(b, 1) or surely_equal(a, b):
+            return a
     if a == 1 or b == 1:
         return b if a == 1 else a
     if is_ragged(a) == is_ragged(b) and equal(a, b):
@@ -133,7 +153,7 @@ def broadcast(name: str, *shapes: Shape) -> Shape:
     """The shape that `shapes` broadcast to. `name` is the op's, for errors."""
     result = shapes[0]
     for shape in shapes[1:]:
-        if not shape or shape == result:
+        if not shape or same_shape(shape, result):
             continue
         long, short = (result, shape) if len(result) >= len(shape) else (shape, result)
         extra = len(long) - len(short)
