@@ -169,7 +169,8 @@ NEVER = sys.maxsize
 
 
 class Node(Arithmetic):
-    """One value. It never changes, though once computed it becomes a leaf and lets go of its inputs.
+    """One value. It never changes, though once computed it becomes a leaf and lets go of its inputs, and one
+    with unknown sizes is respelled without them just before it runs.
 
     `data` is a leaf's buffer, a scalar's number, or where in the user's code a checked op was called.
     """
@@ -248,10 +249,10 @@ def const_value(node: Node) -> float:
     return float(text) if dtype.is_floating_point else text == "True" if dtype is dtypes.bool_ else int(text)
 
 
-def topological(roots: Iterable[Node]) -> list[Node]:
-    """`roots` and their ancestors, each after its inputs."""
+def topological(roots: Iterable[Node], given: Iterable[Node] = ()) -> list[Node]:
+    """`roots` and their ancestors short of those `given`, each after its inputs."""
     order: list[Node] = []
-    seen: set[Node] = set()
+    seen = set(given)
     stack = [(root, False) for root in roots][::-1]
     while stack:
         node, ready = stack.pop()
