@@ -195,3 +195,10 @@ def put(
     distinct: bool = False,
 ) -> Node:
     return PUT((how, distinct), shape, base, values, *indices)
+
+
+def neutral(how: str, dtype: dtype) -> float:
+    """The value that changes nothing when combined with another by add, mul, maximum or minimum."""
+    if how in ("add", "mul"):
+        return int(how == "mul")
+    return dtype.lowest if how == "maximum" else dtype.highest

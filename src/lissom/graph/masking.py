@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 
 from lissom.graph import layout
 from lissom.graph.layout import Result, iota
+from lissom.graph.lines import scan
 from lissom.graph.node import ELEMENTWISE, Node, Op, Type, const, signature, topological
-from lissom.graph.reductions import CHECKED, REDUCE, reduce, scan
+from lissom.graph.reductions import CHECKED, REDUCE, reduce
 from lissom.shapes import algebra, sizes
 from lissom.shapes.dtypes import int64
 from lissom.shapes.memo import MEMO, remember
@@ -43,7 +44,7 @@ def ranks_in(mask: Node) -> Node:
 
 def _squeezed(values: Node, mask: Node, count: Dim) -> Node:
     blank = layout.expand(const(0, values.dtype), (count,))
-    return layout.put(blank, values.shape, [ranks_in(mask)], values)
+    return layout.put(blank, values.shape, [ranks_in(mask)], values, distinct="masked")
 
 
 def true_positions(mask: Node, count: Dim) -> Node:
@@ -80,6 +81,7 @@ COMPACT = Op("compact", _compact_shape, _compact)
 # A recipe lists recorded ops as (op, attrs, the places of its inputs). Places number the inputs of the whole,
 # the mask first, and then the steps.
 Recipe = tuple[tuple[Op, Any, tuple[int, ...]], ...]
+_MOST_STEPS = 64
 
 
 def _follow(recipe: Recipe, inputs: Sequence[Any], step: Callable[..., Any]) -> Any:
@@ -141,7 +143,7 @@ def _masked(recipe: Recipe, _: Shape, mask: Node, *others: Node) -> Node:
                 return count_of(mask) * layout.size(each)
         elif op is REDUCE and count in [node.inputs[0].shape[dim] for dim in attrs[1]]:
             (x,), dim = inputs, node.inputs[0].shape.index(count)
-            neutral = {"add": 0, "mul": 1, "maximum": x.dtype.lowest, "minimum": x.dtype.highest}[attrs[0]]
+            neutral = layout.neutral(attrs[0], x.dtype)
             return op(attrs, (), along(flat(mask), dim, len(x.shape)).where(x, neutral))
         elif op in (ELEMENTWISE, layout.ARRANGE, layout.EXPAND, REDUCE):
             return op(attrs, tuple([mask.type.numel if size == count else size for size in values]), *inputs)
@@ -176,9 +178,6 @@ def _recipe(end: Node) -> tuple[Recipe, tuple[Node, ...]] | None:
     places = {node: place for place, node in enumerate((*outside, *order))}
     steps = [(node.op, node.sig.attrs, tuple([places[x] for x in node.inputs])) for node in order]
     return tuple(steps), tuple(outside)
-
-
-_MOST_STEPS = 64
 
 
 def _can_mask(recipe: Recipe, inputs: Sequence[Node]) -> bool:

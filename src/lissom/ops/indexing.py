@@ -1,29 +1,47 @@
-"""Indexing by ints and slices, which gives views, and by one tensor of rows."""
+"""Subscripts. Ints, slices, None and `...` give views; tensors, lists and bools among them pick elements."""
 
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from lissom.graph import layout, windows
-from lissom.graph.layout import Result, iota
-from lissom.graph.node import Node, Op, Type
-from lissom.graph.reductions import checked
-from lissom.handles.recording import record
+from lissom.graph import windows
+from lissom.graph.lookups import Lookup, Update
+from lissom.graph.masking import mask_mismatch
 from lissom.handles.tensor import Tensor
 from lissom.handles.view import View
 from lissom.handles.writes import write
-from lissom.ops import views
+from lissom.ops import masks, views
 from lissom.ops.creation import tensor
-from lissom.ops.registry import method, numpy_names, public
-from lissom.runtime.callers import call_site
+from lissom.ops.gathering import INDEX_DTYPES, check_index, read_at
+from lissom.ops.registry import check_tensor, method, public
+from lissom.ops.scattering import Change, check_same_dtype
 from lissom.shapes import dtypes, sizes
+from lissom.shapes.memo import WAITING
 from lissom.shapes.ragged import Ragged
-from lissom.shapes.sizes import Shape, wrap_dim
+from lissom.shapes.sizes import Dim, as_size
+from lissom.shapes.symint import is_unknown, surely_equal, sym_max, sym_min
 
 _FAR = 1 << 62  # past the end of any dimension
+_WHOLE = (None, None, 1)
+_MASK_DTYPES = (dtypes.bool_, dtypes.uint8)
+
+Picks = list[tuple[int, Tensor]]  # index tensors and masks, each with the first dimension that it indexes
+
+
+def _window(size: Dim, start: Dim, stop: Dim, step: int) -> tuple[Dim, Dim]:
+    """Where a slice begins and how many elements it takes. Unknown sizes stay unknown."""
+    if not (WAITING and any(map(is_unknown, (size, start, stop)))):
+        chosen = range(size)[start:stop:step]
+        return chosen.start, len(chosen)
+    first, last = (
+        sym_max(size + end, 0) if end < 0 else sym_min(end, size)
+        for end in (0 if start is None else start, size if stop is None else stop)
+    )
+    return first, (sym_max(last - first, 0) + (step - 1)) // step
 
 
 def sliced(view: View, dim: int, start: int | None, stop: int | None, step: int = 1) -> View:
@@ -38,10 +56,10 @@ def sliced(view: View, dim: int, start: int | None, stop: int | None, step: int 
         first, last = (np.clip(lengths + end if end < 0 else end, 0, lengths) for end in (start, stop))
         counts = Ragged((np.maximum(last - first, 0) + (step - 1)) // step)
         return view.then(windows.SLICE, (dim, start < 0), (abs(start), counts, *stepping), steps, exact=False)
-    chosen = range(shape[dim])[start:stop:step]
+    first, count = _window(shape[dim], start, stop, step)
     rows = [Ragged(shape[other].lengths[start:stop:step]) for other in view.type.ragged] if dim == 0 else []
-    values = (chosen.start, len(chosen), *stepping, *rows)
-    return view.then(windows.SLICE, (dim, False), values, steps, chosen.start * stride, exact=not rows)
+    values = (first, count, *stepping, *rows)
+    return view.then(windows.SLICE, (dim, False), values, steps, first * stride, exact=not rows)
 
 
 def selected(view: View, dim: int, index: int) -> View:
@@ -88,137 +106,183 @@ def _index(view: View, key: tuple[Any, ...]) -> View:
         elif isinstance(part, int):
             view = selected(view, dim, part)
         else:
-            if part != (None, None, 1):
+            if part != _WHOLE:
                 view = views.with_new_dim(view, dim) if part is None else sliced(view, dim, *part)
             dim += 1
     return view
 
 
-def _plain(part: Any) -> Any:
-    if type(part) is int or part is None or part is ...:
-        return part
-    if isinstance(part, slice):
-        start, stop = (None if end is None else operator.index(end) for end in (part.start, part.stop))
-        return start, stop, 1 if part.step is None else operator.index(part.step)
-    if isinstance(part, np.integer) or (isinstance(part, Tensor) and not part.ndim and part.dtype.is_integer):
-        return operator.index(part)
-    raise IndexError(
-        "only integers, slices (`:`), ellipsis (`...`) and None are valid indices, or one integer tensor by itself "
-        f"for reading (got {type(part).__name__})"
+def _bounds(part: slice) -> tuple[Any, Any, int]:
+    start, stop, step = part.start, part.stop, part.step
+    return (
+        start if start is None or type(start) is int else as_size(start),
+        stop if stop is None or type(stop) is int else as_size(stop),
+        1 if step is None else operator.index(step),
     )
 
 
-def _view_at(x: Tensor, key: Any) -> Tensor:
-    return views.viewed(x, _index, tuple(map(_plain, key)) if isinstance(key, tuple) else (_plain(key),))
+def _unusual(part: Any, x: Tensor) -> Tensor | int:
+    """A subscript as an int, or as a tensor of indices or a mask on `x`'s device."""
+    if isinstance(part, (list, tuple, range, np.ndarray, bool, np.bool_)):
+        if isinstance(part, (list, tuple, range)) and not np.size(part := _listed(part)):
+            return tensor(part, dtype=dtypes.int64, device=x.device)
+        part = tensor(part)
+    if isinstance(part, Tensor):
+        if part.dtype in _MASK_DTYPES or (part.ndim and part.dtype in INDEX_DTYPES):
+            return part if part._type.device is x._type.device else part.to(x.device)
+        if part.ndim or not part.dtype.is_integer:
+            raise IndexError(f"tensors used as indices must be long, int, byte or bool tensors, not {part.dtype}")
+    if not hasattr(part, "__index__"):
+        raise IndexError(
+            "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean tensors are valid indices "
+            f"(got {type(part).__name__})"
+        )
+    return operator.index(part)
+
+
+def _listed(items: Sequence[Any]) -> Any:
+    """The items as an array, whose integers, however narrow, are indices and not a mask."""
+    array = np.asarray(items)
+    return array.astype(np.int64) if array.dtype.kind in "ui" and array.itemsize < 8 else array
+
+
+def _is_tuple_in_disguise(key: list[Any]) -> bool:
+    """PyTorch still takes a short list of slices or sequences as one subscript a dimension."""
+    several = (Tensor, list, tuple, slice, np.ndarray, type(None), type(...))
+    return len(key) < 32 and any(isinstance(part, several) for part in key)
+
+
+def _resolve(x: Tensor, key: Any) -> tuple[Tensor, Picks]:
+    """The view that the plain subscripts give, and the tensors that then index it."""
+    if not isinstance(key, tuple):
+        key = key if type(key) is list and _is_tuple_in_disguise(key) else (key,)
+    plain: list[Any] = []
+    picks: Picks = []
+    for part in key:
+        if type(part) is slice:
+            part = _bounds(part)
+        elif not (type(part) is int or part is None or part is ...):
+            part = _unusual(part, x)
+            if isinstance(part, Tensor):
+                picks.append((len(plain), part if part.ndim else part.unsqueeze(0)))
+                plain += [_WHOLE] * part.ndim or [None] if part.dtype in _MASK_DTYPES else [_WHOLE]
+                continue
+        plain.append(part)
+    if not picks:
+        return views.viewed(x, _index, tuple(plain)), picks
+    if plain != [_WHOLE] * len(plain) or len(plain) > x.ndim:
+        x = views.viewed(x, _index, tuple(plain))
+    dims, skipped = [0], x.ndim - sum(part is None or type(part) is tuple for part in plain)
+    for part in plain:
+        dims.append(dims[-1] + (skipped if part is ... else type(part) is not int))
+        skipped *= part is not ...
+    return x, [(dims[place], index) for place, index in picks]
+
+
+def _check_mask(x: Tensor, dim: int, mask: Tensor) -> None:
+    for place, (a, b) in enumerate(zip(mask._type.shape, x._type.shape[dim:], strict=False)):
+        if a != b:
+            raise mask_mismatch(mask._type.shape, place, x._type.shape, dim + place)
+
+
+def _lookup(name: str, x: Tensor, picks: Picks) -> tuple[Lookup, list[Tensor]]:
+    """The same picks with each mask spelled as indices."""
+    dims: list[int] = []
+    indices: list[Tensor] = []
+    for dim, index in picks:
+        parts: Sequence[Tensor] = [index]
+        if index._type.dtype in _MASK_DTYPES:
+            _check_mask(x, dim, index)
+            parts = masks.coordinates(index)
+        dims += range(dim, dim + len(parts))
+        indices += parts
+    return Lookup(name, tuple(dims), True), indices
+
+
+def _is_one_mask(picks: Picks) -> bool:
+    return len(picks) == 1 and picks[0][1]._type.dtype in _MASK_DTYPES
 
 
 @method
 def __getitem__(self: Tensor, key: Any) -> Tensor:
-    if isinstance(key, (list, np.ndarray)):
-        key = tensor(key, dtype=None if len(key) else dtypes.int64)
-    if isinstance(key, Tensor) and key.ndim:
-        return take_rows("indexing", self, key, True)
-    return _view_at(self, key)
+    if type(key) is int:
+        return views.viewed(self, _index, (key,))
+    x, picks = _resolve(self, key)
+    if not picks:
+        return x
+    if _is_one_mask(picks) and not (x._type.ragged and picks[0][0]):
+        return masks.compact(x, picks[0][1], picks[0][0])
+    lookup, indices = _lookup("indexing", x, picks)
+    return read_at(lookup, x, indices)
+
+
+def _without_leading_ones(value: Tensor, rank: int) -> Tensor:
+    while value.ndim > rank and surely_equal(value._type.shape[0], 1):
+        value = value[0]
+    return value
+
+
+def _assign(name: str, x: Tensor, picks: Picks, value: Any, accumulate: bool = False) -> None:
+    if isinstance(value, Tensor):
+        if not value.ndim:
+            value = value.to(x.device)
+        check_same_dtype(name, x, value)
+    if _is_one_mask(picks):
+        (dim, mask), flat = picks[0], x._type.ragged and picks[0][1]._type.ragged
+        after = x.ndim - dim - mask.ndim
+        alike = _without_leading_ones(value, after) if isinstance(value, Tensor) else x.new_full((), value)
+        _check_mask(x, dim, mask)
+        if alike.ndim <= after:  # every selected place gets the same, so nothing needs counting
+            spread = mask.bool()[(*[None] * dim, ..., *[None] * after)] if dim or after else mask.bool()
+            write(x, (x + alike if accumulate else alike).where(spread, x))
+            return
+        if flat:
+            x, picks = x.values(), [(0, mask.values())]
+    lookup, indices = _lookup(name, x, picks)
+    if isinstance(value, Tensor):
+        value = _without_leading_ones(value, len(lookup.shape(x._type.shape, [i._type for i in indices])))
+    Change(Update(lookup, "add" if accumulate else None), value, indices).apply(x)
 
 
 @method
 def __setitem__(self: Tensor, key: Any, value: Any) -> None:
-    target = _view_at(self, key)
-    if isinstance(value, (list, tuple)):
+    target, picks = _resolve(self, key)
+    if isinstance(value, (list, tuple, np.ndarray)):
         value = tensor(value, dtype=self.dtype, device=self.device)
-    if isinstance(value, Tensor):
-        if value._cell is target._cell and value._view is target._view:
-            return  # the second half of `x[i] += y`
-        while value.ndim > target.ndim and len(value) == 1:
-            value = value[0]
-    write(target, value)
+    if picks:
+        lone = isinstance(value, Tensor) and not value.ndim
+        _assign("indexing", target, picks, value.to(self.dtype) if lone else value)
+    elif not isinstance(value, Tensor):
+        write(target, value)
+    elif value._cell is not target._cell or value._view is not target._view:  # else the end of `x[i] += y`
+        write(target, _without_leading_ones(value, target.ndim).to(self.device))
+
+
+@method
+def index_put_(self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """`self[indices] = values`, or with `accumulate` a sum in which repeated indices all count."""
+    if not isinstance(indices, (tuple, list)) or not indices:
+        raise TypeError("index_put(): indices must be a non-empty tuple of tensors")
+    check_tensor("index_put", values, *indices)
+    target, picks = _resolve(self, tuple(indices))
+    if picks:
+        _assign("index_put", target, picks, values, accumulate)
+    else:
+        check_same_dtype("index_put", self, values)
+        values = _without_leading_ones(values, target.ndim)
+        write(target, target + values if accumulate else values)
+    return self
 
 
 @public
-@numpy_names
-def select(input: Tensor, dim: int, index: int) -> Tensor:
-    return views.viewed(input, selected, input._existing(dim), operator.index(index))
-
-
-@public
-@numpy_names
-def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
-    dim, start, length = input._existing(dim), operator.index(start), operator.index(length)
-    size = input._type.shape[dim]
-    room = size.shortest if isinstance(size, Ragged) else size
-    if not -room <= start <= room:
-        raise IndexError(
-            f"start out of range (expected to be in range of [{-room}, {room}], but got {start})"
-        )
-    if length < 0 or (start + room if start < 0 else start) + length > room:
-        raise RuntimeError(f"start ({start}) + length ({length}) exceeds dimension size ({room}).")
-    return views.viewed(
-        input, sliced, dim, start, None if start < 0 and start + length == 0 else start + length
-    )
-
-
-@public
-@numpy_names
-def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    """The views along a dimension: of a ragged tensor, its rows."""
-    return tuple(select(input, dim, index) for index in range(_dense_size("unbind", input, dim)))
-
-
-def _dense_size(name: str, x: Tensor, dim: int) -> int:
-    size = x.size(dim)
-    if isinstance(size, Ragged):
-        raise RuntimeError(f"{name}: dimension {dim} of shape {list(x.shape)} is ragged; use slices instead")
-    return size
-
-
-@public
-@numpy_names
-def split(input: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
-    size, sections = _dense_size("split", input, dim), split_size_or_sections
-    if not isinstance(sections, (list, tuple)):
-        if sections < (size > 0):
-            raise RuntimeError(f"split expects a positive size, but got {sections}")
-        sections = [min(sections, size - start) for start in range(0, size, sections or 1)] or [0]
-    if sum(sections) != size:
-        raise RuntimeError(
-            f"split expects sizes that sum to {size} (the size at dimension {dim}), but got {sections}"
-        )
-    starts = np.cumsum([0, *sections]).tolist()
-    return tuple(narrow(input, dim, start, length) for start, length in zip(starts, sections, strict=False))
-
-
-@public
-@numpy_names
-def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    if chunks <= 0:
-        raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
-    size = _dense_size("chunk", input, wrap_dim(dim, input.ndim))
-    return split(input, -(-size // chunks) if size else [0] * chunks, dim)
-
-
-def _rows_shape(attrs: tuple[str, bool], _: Shape, table: Type, index: Type) -> Result:
-    if index.dtype not in (dtypes.int32, dtypes.int64):
-        raise (IndexError if attrs[1] else RuntimeError)(
-            f"{attrs[0]}: indices must be int64 or int32, not {index.dtype}"
-        )
-    if table.ragged or not table.shape:
-        raise IndexError(f"{attrs[0]}: cannot look up rows of a tensor of shape {list(table.shape)}")
-    return table.dtype, (*index.shape, *table.shape[1:])
-
-
-def _rows(attrs: tuple[str, bool], _: Shape, table: Node, index: Node) -> Node:
-    (name, wraps), shape = attrs, _rows_shape(attrs, (), table.type, index.type)[1]
-    given, count, rank = index.cast(dtypes.int64), layout.size(table.shape[0]), len(index.shape)
-    row = given.lt(0).where(given + count, given) if wraps else given
-    spread = layout.arrange(row, (*range(rank), *[None] * (len(shape) - rank)))
-    result = layout.gather(table, shape, [spread, *(iota(shape, dim) for dim in range(rank, len(shape)))])
-    message = f"{name}: index {{}} is out of bounds for dimension 0 with size {{}}"
-    return checked(result, row.lt(0) | row.ge(count), given, IndexError, message, table.shape[0])
-
-
-_ROWS = Op("rows", _rows_shape, _rows)
+def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    check_tensor("index_put", input)
+    return index_put_(input.clone(), indices, values, accumulate)
 
 
 def take_rows(name: str, table: Tensor, index: Tensor, wraps: bool) -> Tensor:
     """`table[index]`. Negative indices count from the end if it `wraps`, and are errors otherwise."""
-    return record(_ROWS, (name, wraps), (), table, index, site=call_site())
+    check_index(name, index)
+    if not table._type.shape:
+        raise IndexError(f"{name}: cannot look up rows of a 0-d tensor")
+    return read_at(Lookup(name, (0,), wraps), table, [index])

@@ -1,0 +1,149 @@
+"""Ops that turn values into counts, and counts into sizes."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from lissom.graph import layout
+from lissom.graph.layout import size
+from lissom.graph.lines import scan
+from lissom.graph.lookups import Lookup
+from lissom.graph.node import Node, Op, const
+from lissom.graph.reductions import checked, reduce
+from lissom.handles.recording import operand, record
+from lissom.handles.tensor import Tensor, wrap
+from lissom.ops.gathering import check_index, read_at
+from lissom.ops.masks import unknown_size
+from lissom.ops.registry import check_tensor, numpy_names, public
+from lissom.runtime.callers import call_site
+from lissom.shapes import dtypes, sizes
+from lissom.shapes.dtypes import int64
+from lissom.shapes.sizes import Dim, Shape, wrap_dim
+from lissom.shapes.symint import surely_equal, sym_max
+
+_LARGEST = float(1 << 62)
+
+
+def _bins_needed(_: None, __: Shape, x: Node) -> Node:
+    x = x.cast(int64)
+    count = reduce("maximum", x, (0,)).call("maximum", -1) + 1
+    message = "bincount takes values from 0 to 2**62, not {}"
+    return checked(count, x.lt(0) | x.ge(int(_LARGEST)), x, RuntimeError, message)
+
+
+def _total_repeats(_: None, __: Shape, repeats: Node) -> Node:
+    total, rough = (reduce("add", repeats.cast(dtype), (0,)) for dtype in (int64, dtypes.float64))
+    total = checked(total, rough.ge(_LARGEST), total, RuntimeError, "repeat_interleave: the size overflows")
+    return checked(total, repeats.lt(0), repeats, RuntimeError, "repeats can not be negative, but one is {}")
+
+
+_BINS_NEEDED = Op("bins_needed", lambda *_: (int64, ()), _bins_needed)
+_TOTAL_REPEATS = Op("total_repeats", lambda *_: (int64, ()), _total_repeats)
+
+
+def _measured(op: Op, x: Tensor) -> Node:
+    node = op(None, (), operand(x))
+    node.data = call_site()
+    return node
+
+
+def _tally(bins: Shape, x: Node, weights: Node) -> Node:
+    blank = layout.expand(const(0, weights.dtype), bins)
+    return layout.put(blank, sizes.broadcast("bincount", x.shape, weights.shape), [x.cast(int64)], weights, "add")
+
+
+def _bincount_shape(dtype: dtypes.dtype, bins: Shape, *types: Any) -> layout.Result:
+    sizes.broadcast("bincount", *[type.shape for type in types])
+    return dtype, bins
+
+
+_BINCOUNT = Op("bincount", _bincount_shape, lambda dtype, bins, x, weights: _tally(bins, x, weights.cast(dtype)))
+
+
+@public
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each value occurs, or the sum of its weights."""
+    check_tensor("bincount", input, input if weights is None else weights)
+    if not input.dtype.is_integer:
+        raise NotImplementedError(f"bincount is not implemented for {input.dtype}")
+    if input.ndim != 1:
+        raise RuntimeError("bincount only supports 1-d non-negative integral inputs.")
+    if operator.index(minlength) < 0:
+        raise RuntimeError("minlength should be >= 0")
+    if weights is not None and (weights.ndim != 1 or weights._type.shape != input._type.shape):
+        raise RuntimeError("weights should be 1-d and have the same length as input")
+    dtype = int64
+    if weights is not None and (input._type.unsettled or input.numel()):
+        dtype = dtypes.float32 if weights.dtype is dtypes.float32 else dtypes.float64
+    bins = sym_max(unknown_size(_measured(_BINS_NEEDED, input)), operator.index(minlength))
+    return record(_BINCOUNT, dtype, (bins,), input, 1 if weights is None else weights)
+
+
+def _sources(_: None, total: Shape, repeats: Node, measured: Node) -> Node:
+    ends = scan("add", repeats.cast(int64), 0)
+    result = scan("add", _tally(total, ends, const(1, int64)), 0).cast(repeats.dtype)
+    message = "repeat_interleave: the repeats add up to {}, but output_size is {}"
+    return checked(result, measured.ne(size(total[0])), measured, RuntimeError, message, *total)
+
+
+# For each place of the result, how many runs have ended by then.
+_SOURCES = Op("sources", lambda _, total, repeats, __: (repeats.dtype, total), _sources)
+
+
+def _run_sources(repeats: Tensor, output_size: Dim) -> Tensor:
+    check_index("repeat_interleave", repeats, NotImplementedError)
+    measured = _measured(_TOTAL_REPEATS, repeats)
+    total = unknown_size(measured) if output_size is None else sizes.as_size(output_size)
+    sizes.check_shape("repeat_interleave", (total,))
+    node = _SOURCES(None, (total,), operand(repeats), measured)
+    node.data = call_site()
+    return wrap(node)
+
+
+def _repeated_shape(dim: int, count: Shape, x: Any) -> layout.Result:
+    return x.dtype, (*x.shape[:dim], x.shape[dim] * count[0], *x.shape[dim + 1 :])
+
+
+def _repeated(dim: int, count: Shape, x: Node) -> Node:
+    spread = layout.arrange(x, (*range(dim + 1), None, *range(dim + 1, len(x.shape))))
+    spread = layout.expand(spread, (*x.shape[: dim + 1], *count, *x.shape[dim + 1 :]))
+    return layout.reshape(spread, _repeated_shape(dim, count, x)[1])
+
+
+_REPEATED = Op("repeated", _repeated_shape, _repeated)
+
+
+@public
+@numpy_names
+def repeat_interleave(
+    input: Tensor, repeats: Any = None, dim: int | None = None, *, output_size: int | None = None
+) -> Tensor:
+    """Each slice along `dim`, or each element, `repeats` times over. Given the repeats alone, it repeats
+    0, 1, 2 and so on."""
+    check_tensor("repeat_interleave", input)
+    if repeats is None:
+        if input.ndim != 1:
+            raise RuntimeError("repeat_interleave only accept 1D vector as repeat")
+        return _run_sources(input, output_size)
+    if dim is None:
+        input, dim = input if input.ndim == 1 else input.reshape(-1), 0
+    length, dim = input.size(dim), wrap_dim(dim, input.ndim)
+    if input.is_nested and (dim == 0 or sizes.is_ragged(length)):
+        raise RuntimeError("repeat_interleave takes a ragged tensor along its regular dimensions only")
+    if isinstance(repeats, Tensor):
+        if repeats.ndim > 1:
+            raise RuntimeError("repeats must be 0-dim or 1-dim tensor")
+        if not repeats.ndim or not surely_equal(repeats.size(0), length):
+            if repeats.numel() not in (1, length):
+                raise RuntimeError(
+                    f"repeats must have the same size as input along dim, but got {repeats.numel()} and {length}"
+                )
+            repeats = repeats.expand(length)
+        return read_at(Lookup("repeat_interleave", (dim,)), input, [_run_sources(repeats, output_size)])
+    count = sizes.as_size(repeats)
+    if count < 0:
+        raise RuntimeError("Repeats must be non-negative")
+    if output_size is not None and output_size != length * count:
+        raise RuntimeError(f"repeat_interleave: Invalid output_size, expected {length * count} but got {output_size}")
+    return record(_REPEATED, dim, (count,), input)
