@@ -125,7 +125,9 @@ def _write(update: Update, _: Shape, base: Node, values: Node, *indices: Node) -
     shape, places, checks = update.lookup.locate(target.shape, indices)
     if update.through:  # an index out of range gives -1, where nothing is written
         places = [layout.gather(target + 1, shape, places, once=True) - 1]
-    if update.lookup.aligned and values.shape:  # the caller has checked that they are no smaller than the index
+    if (
+        update.lookup.aligned and values.shape
+    ):  # the caller has checked that they are no smaller than the index
         corner = [iota(shape, dim) for dim in range(len(shape))]
         values = layout.gather(values, shape, corner, trusted=True, once=True)
     how = _ON_BOOLS.get(update.how or "", update.how) if base.dtype is dtypes.bool_ else update.how

@@ -49,7 +49,8 @@ def check_covers(name: str, what: str, x: Tensor, index: Tensor, apart_from: int
         if dim != apart_from and _exceeds(a, b):
             raise RuntimeError(
                 f"{name}(): Size does not match at dimension {dim}: expected index {list(wanted)} to be no larger "
-                f"than {what} {list(have)}" + ("" if apart_from is None else f" apart from dimension {apart_from}")
+                f"than {what} {list(have)}"
+                + ("" if apart_from is None else f" apart from dimension {apart_from}")
             )
 
 

@@ -131,7 +131,9 @@ def _unusual(part: Any, x: Tensor) -> Tensor | int:
         if part.dtype in _MASK_DTYPES or (part.ndim and part.dtype in INDEX_DTYPES):
             return part if part._type.device is x._type.device else part.to(x.device)
         if part.ndim or not part.dtype.is_integer:
-            raise IndexError(f"tensors used as indices must be long, int, byte or bool tensors, not {part.dtype}")
+            raise IndexError(
+                f"tensors used as indices must be long, int, byte or bool tensors, not {part.dtype}"
+            )
     if not hasattr(part, "__index__"):
         raise IndexError(
             "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean tensors are valid indices "

@@ -50,7 +50,9 @@ def _measured(op: Op, x: Tensor) -> Node:
 
 def _tally(bins: Shape, x: Node, weights: Node) -> Node:
     blank = layout.expand(const(0, weights.dtype), bins)
-    return layout.put(blank, sizes.broadcast("bincount", x.shape, weights.shape), [x.cast(int64)], weights, "add")
+    return layout.put(
+        blank, sizes.broadcast("bincount", x.shape, weights.shape), [x.cast(int64)], weights, "add"
+    )
 
 
 def _bincount_shape(dtype: dtypes.dtype, bins: Shape, *types: Any) -> layout.Result:
@@ -58,7 +60,9 @@ def _bincount_shape(dtype: dtypes.dtype, bins: Shape, *types: Any) -> layout.Res
     return dtype, bins
 
 
-_BINCOUNT = Op("bincount", _bincount_shape, lambda dtype, bins, x, weights: _tally(bins, x, weights.cast(dtype)))
+_BINCOUNT = Op(
+    "bincount", _bincount_shape, lambda dtype, bins, x, weights: _tally(bins, x, weights.cast(dtype))
+)
 
 
 @public
@@ -145,5 +149,7 @@ def repeat_interleave(
     if count < 0:
         raise RuntimeError("Repeats must be non-negative")
     if output_size is not None and output_size != length * count:
-        raise RuntimeError(f"repeat_interleave: Invalid output_size, expected {length * count} but got {output_size}")
+        raise RuntimeError(
+            f"repeat_interleave: Invalid output_size, expected {length * count} but got {output_size}"
+        )
     return record(_REPEATED, dim, (count,), input)

@@ -24,7 +24,9 @@ def settle(nodes: list[Node]) -> None:
         for count in size.counts
     }
     nodes.clear()  # these references would count as holding the nodes
-    for count in sorted(counts, key=lambda count: count.symbol):  # oldest first, so that none waits for another
+    for count in sorted(
+        counts, key=lambda count: count.symbol
+    ):  # oldest first, so that none waits for another
         count.compute()
     for node in waiting:
         sig = node.sig
