@@ -158,9 +158,12 @@ class Lowering:
     def _order(self, node: Node, array: Array, axes: tuple[Axis, ...], index: Index) -> Stage:
         (keys, first), dim = node.inputs, node.sig.attrs
         along = self.addressing.axis(keys.shape[dim], index[0])
-        line = (*index[:dim], along.poly, *index[dim + 1 :])
+        line, start = ((*index[:dim], place, *index[dim + 1 :]) for place in (along.poly, 0))
         order = Order(
-            along, _axis_of(index[dim]), self._broadcast(keys, line, None), self._broadcast(first, line, None)
+            along,
+            _axis_of(index[dim]),
+            self._broadcast(keys, line, None),
+            self._broadcast(first, start, None),
         )
         store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
         return Stage(store, 200 * keys.type.numel, order=order)

@@ -15,7 +15,6 @@ from lissom.compiler.expr import Axis, Expr
 from lissom.compiler.ir import Kernel, Loop, Statement
 from lissom.compiler.locals import Local, as_count, assign, bit_length, variable, when
 from lissom.compiler.lowering import Stage
-from lissom.shapes import algebra
 from lissom.shapes.algebra import Int
 from lissom.shapes.dtypes import dtype, int32, int64
 
@@ -147,16 +146,10 @@ def kernel(stage: Stage, addressing: Addressing) -> Kernel:
         body += when(line.size.le(FEW), *line.compare_pairs())
         body += when(line.size.gt(FEW), *line.count_digits())
 
-    found, store = variable(int64), addressing.flatten(stage.store)
-    body.append(assign(found, (line.size - line.first).call("minimum", expr.from_index(entry.extent))))
-    present, missing = Axis(as_count(found)), Axis(entry.extent - as_count(found))
-    sorted_index = line.indices(line.side, as_count(line.first) + present.poly).cast(int64)
-    for axis, place, value in (
-        (present, present.poly, sorted_index),
-        (missing, as_count(found) + missing.poly, expr.const(-1, int64)),
-    ):
-        at = replace(store, axes=()).substituted(algebra.Substitution({entry: place}))
-        body.append(replace(at, axes=(axis,), value=value))
+    store, rank = addressing.flatten(stage.store), line.first + expr.from_index(entry.poly)
+    found = line.indices(line.side, as_count(line.first) + entry.poly)
+    found = expr.load(found.detail, found.index, rank.lt(line.size))
+    body.append(replace(store, axes=(entry,), value=rank.lt(line.size).where(found, -1).cast(int64)))
 
     lines, packing = transforms.pack_rows(tuple(axis for axis in store.axes if axis is not entry), addressing)
     grid, serial = transforms.independent(lines)

@@ -25,7 +25,7 @@ def _running_shape(attrs: Attrs, _: Shape, x: Type, *__: Type) -> Result:
 
 
 def _complex_logcumsumexp(z: Node, dim: int) -> Node:
-    """The positive and negative terms of both parts are summed apart, so that each sum has a real logarithm."""
+    """Each part's positive and negative terms are summed apart, so that each sum has a real logarithm."""
     real, angle = z.call("real"), z.call("imag")
     peak = scan("maximum", real, dim)
     shift = abs(peak).eq(math.inf).where(0.0, peak)
@@ -35,7 +35,11 @@ def _complex_logcumsumexp(z: Node, dim: int) -> Node:
         return (scan("logaddexp", terms, dim) - shift).call("exp")
 
     x, y = (positive(factor) - positive(-factor) for factor in (angle.call("cos"), angle.call("sin")))
-    return (x.call("hypot", y).call("log") + shift).call("complex", y.call("atan2", x))
+    phase = y.call("atan2", x)
+    # The logarithm's branch is that of the largest term.
+    anchor = layout.gather_along(angle, dim, z.shape, _latest(real, peak, dim)) if z.shape else angle
+    phase = phase + ((anchor - phase) / math.tau).call("round") * math.tau
+    return (x.call("hypot", y).call("log") + shift).call("complex", phase)
 
 
 def _running(attrs: Attrs, _: Shape, x: Node) -> Node:
@@ -45,15 +49,16 @@ def _running(attrs: Attrs, _: Shape, x: Node) -> Node:
     return scan(how, x.cast(dtype).cast(dtype.compute), dim).cast(dtype)
 
 
-def _latest(attrs: Attrs, _: Shape, x: Node, extremes: Node) -> Node:
+def _latest(x: Node, extremes: Node, dim: int) -> Node:
     """The last place so far at which `x` met its running extreme, or was NaN."""
     if not x.shape:
         return const(0, dtypes.int64)
     x, extremes = x.cast(x.dtype.compute), extremes.cast(x.dtype.compute)
-    return scan("maximum", (x.eq(extremes) | x.ne(x)).where(layout.iota(x.shape, attrs[2]), 0), attrs[2])
+    return scan("maximum", (x.eq(extremes) | x.ne(x)).where(layout.iota(x.shape, dim), 0), dim)
 
 
-_RUNNING, _LATEST = Op("running", _running_shape, _running), Op("latest", _running_shape, _latest)
+_RUNNING = Op("running", _running_shape, _running)
+_LATEST = Op("latest", _running_shape, lambda attrs, _, x, extremes: _latest(x, extremes, attrs[2]))
 _CUMMAX, _CUMMIN = (return_types.define(name, "values", "indices") for name in ("cummax", "cummin"))
 
 

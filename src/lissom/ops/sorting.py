@@ -1,4 +1,4 @@
-"""Sorting, and picking elements by their rank. Equal elements always keep their order, and NaN is greatest."""
+"""Sorting, and picking elements by their rank. Equal elements keep their order, and NaN is greatest."""
 
 from __future__ import annotations
 
