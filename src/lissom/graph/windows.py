@@ -1,4 +1,4 @@
-"""The steps of a view that pick out part of a tensor, by a gather with computed indices, or retype its bytes."""
+"""The steps of a view that pick out part of a tensor, by a gather of computed indices, or retype it."""
 
 from __future__ import annotations
 

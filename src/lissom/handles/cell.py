@@ -7,22 +7,46 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lissom.graph.node import BYTES_A_TICK, CLOCK, Node, Type, leaf
+from lissom.backends.interface import Buffer
+from lissom.graph.node import BYTES_A_TICK, CLOCK, Node, Type, leaf, type_of
 from lissom.handles.view import View
+from lissom.runtime.budget import attend
 from lissom.runtime.devices import BACKENDS, LOCK
 from lissom.runtime.evaluate import read
 from lissom.runtime.program import references
-from lissom.shapes.devices import CPU
+from lissom.shapes.devices import CPU, META
+
+_NO_DATA = Buffer()  # of the leaves on the meta device
 
 
 def upload(array: NDArray[Any], type: Type) -> Node:
     """A leaf with a copy of `array`, whose elements are in storage order."""
     CLOCK.now += array.nbytes // BYTES_A_TICK
-    return leaf(type, BACKENDS[type.device].upload(array))
+    return leaf(type, _NO_DATA if type.device is META else BACKENDS[type.device].upload(array))
+
+
+def unfilled(type: Type) -> Node:
+    """A leaf that must be overwritten in full before anything reads it."""
+    CLOCK.now += int(type.nbytes) // BYTES_A_TICK
+    return leaf(type, BACKENDS[type.device].allocate(int(type.nbytes)))
+
+
+def moved(node: Node, target: Any) -> Node:
+    """The node's value on another device."""
+    type = type_of(node.dtype, node.shape, target)
+    return leaf(type, _NO_DATA) if target is META else upload(host_array(node), type)
+
+
+def look_at(node: Node) -> None:
+    """Deals with a node older than the clock's patience. On the meta device there is nothing to run."""
+    if node.type.device is META:
+        node.become_leaf(node.type, _NO_DATA)
+    else:
+        attend(node)
 
 
 def host_array(node: Node, view: View | None = None) -> NDArray[Any]:
-    """A node's value, or an exact dense view of it, as an array over its own memory where that is on the host.
+    """A node's value, or a plain view of it, as an array over its own memory where that is on the host.
     A ragged value comes packed, as one dimension."""
     memory = BACKENDS[node.type.device].download(read(node))
     dtype = (view or node).type.dtype.numpy
@@ -42,11 +66,12 @@ class Cell:
     snapshot, and a write happens at once.
     """
 
-    __slots__ = ("node", "pinned", "shared", "version")
+    __slots__ = ("borrowed", "node", "pinned", "shared", "version")
 
     def __init__(self, node: Node) -> None:
         self.node = node
         self.version = 0
+        self.borrowed = False  # it began as someone else's memory, so it cannot grow
         self.shared = False
         self.pinned = False  # a bare pointer has been given out, so sharing never ends
 

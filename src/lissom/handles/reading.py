@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,38 +11,35 @@ from numpy.typing import NDArray
 from lissom.backends.host import BorrowedBuffer
 from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, Node, leaf, type_of
 from lissom.handles.cell import Cell, host_array, is_plain
-from lissom.handles.tensor import Tensor, alias, wrap
+from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.view import View
 from lissom.runtime.evaluate import evaluate, read
 from lissom.shapes import dtypes, sizes, strides
-from lissom.shapes.devices import CPU
+from lissom.shapes.devices import CPU, META
 from lissom.shapes.ragged import Ragged
 
 
 def peek(x: Tensor) -> NDArray[Any]:
     """The values, packed if they are ragged. The array may be the tensor's own memory: use it and drop it."""
-    if x._view is None:
-        return host_array(x._node or x._storage().node)
-    if is_plain(x._view):
-        return host_array(x._storage().node, x._view)
-    read(x._storage().node)  # the base is computed first, so that this program only picks from it
-    return host_array(x._read())
+    node, view = x._node or x._storage().node, x._view
+    if view is None or (node.type.device is CPU and is_plain(view)):
+        return host_array(node, view)
+    read(node)  # the base is computed first, so that this program only picks from it
+    return host_array(view.of(node))
 
 
-def row_arrays(x: Tensor) -> list[NDArray[Any]]:
-    """`peek` for each row of a ragged tensor."""
+def row_arrays(x: Tensor, chosen: Sequence[int] | slice = slice(None)) -> list[NDArray[Any]]:
+    """`peek` for each row of a ragged tensor, or for those `chosen`."""
     flat, shape = peek(x), x._type.shape
-    order = [dim - 1 for dim in sizes.storage_order(shape)[1:]]
+    order = sizes.storage_order(shape)[1:]
     back = np.argsort(order)
-    columns = [
-        size.lengths.tolist() if isinstance(size, Ragged) else itertools.repeat(size) for size in shape[1:]
-    ]
-    rows, start = [], 0
-    for row_shape in zip(*(columns[dim] for dim in order), strict=False):
-        stop = start + sizes.numel(row_shape)
-        rows.append(flat[start:stop].reshape(row_shape).transpose(back))
-        start = stop
-    return rows
+    table = np.empty((shape[0], len(order)), np.int64)
+    for place, dim in enumerate(order):
+        table[:, place] = shape[dim].lengths if isinstance(shape[dim], Ragged) else shape[dim]
+    counts = table.prod(1)
+    stops = counts.cumsum()
+    rows = zip(*(column[chosen].tolist() for column in (stops - counts, stops, table)), strict=True)
+    return [flat[start:stop].reshape(row_shape).transpose(back) for start, stop, row_shape in rows]
 
 
 def tolist(x: Tensor) -> Any:
@@ -58,13 +55,18 @@ def item(x: Tensor) -> Any:
 
 
 def numpy(x: Tensor, *, force: bool = False) -> NDArray[Any]:
-    """An array that shares the tensor's memory. A selection from ragged rows has no strides, so it is copied."""
+    """An array that shares the tensor's memory. A selection from ragged rows has no strides, so it is
+    copied. With `force`, so is a tensor on another device, and a conjugate or negative view."""
     if x._type.ragged:
         raise RuntimeError("a ragged tensor is not an array; use values(), to_padded_tensor() or tolist()")
+    if x._type.device is not CPU:
+        if not force:
+            raise TypeError(f"can't convert a tensor on {x.device} to numpy. Use Tensor.cpu() first.")
+        return peek(x)
     if x._view and not is_plain(x._view):
         if x._view.flags and not force:
             raise RuntimeError(
-                "Can't call numpy() on a conjugate or negative view. Use resolve_conj().resolve_neg().numpy()."
+                "Can't call numpy() on a conjugate or negative view. Use resolve_conj() or resolve_neg()."
             )
         return peek(x)
     cell = x._cell or x._storage()
@@ -76,6 +78,8 @@ def data_ptr(x: Tensor) -> int:
     """The address of the first element. From now on the memory counts as shared."""
     if x._view and not x._view.exact:
         raise RuntimeError("a selection from ragged rows has no address of its own; clone() it first")
+    if x.device is META:
+        return 0
     cell = x._storage()
     cell.share()
     cell.pinned = True
@@ -118,16 +122,23 @@ def from_numpy(array: NDArray[Any]) -> Tensor:
     CLOCK.now += buffer.nbytes // BYTES_A_TICK
     result = wrap(leaf(type_of(dtype, array.shape if array.flags.c_contiguous else (count,), CPU), buffer))
     if not array.flags.c_contiguous:
-        result = alias(result, View(result._type).restrided(array.shape, steps, 0))
-        result._base = None
-    if _can_change(array):
-        result._storage().shared = True
+        result._point(result._storage(), View(result._type).restrided(array.shape, steps, 0))
+    elif steps != result.stride():  # along dimensions of size 1
+        result._point(result._storage(), View(result._type, (), steps))
+    cell = result._storage()
+    cell.borrowed, cell.shared = True, _can_change(array)
     return result
 
 
 def sync(*tensors: Tensor) -> None:
     """Computes these tensors now, together, and waits. Given none, it computes all pending work."""
-    nodes = list(dict.fromkeys([x._node or x._storage().node for x in tensors] if tensors else _pending()))
+    if len(tensors) == 1:
+        node = tensors[0]._node or tensors[0]._storage().node
+        if node.type.device is not META:
+            read(node)
+        return
+    held = [x._node or x._storage().node for x in tensors] if tensors else _pending()
+    nodes = [node for node in dict.fromkeys(held) if node.type.device is not META]
     for device in {node.type.device for node in nodes}:
         group = [node for node in nodes if node.type.device is device]
         for start in range(0, len(group), 256):

@@ -34,6 +34,8 @@ def operand(value: Any) -> Node:
         return value._node or value._read()
     sig = _SCALARS.get(type(value))
     if sig is None:
+        if type(value) is Node:
+            return value
         if isinstance(value, np.ndarray):
             return upload(value, type_of(dtypes.from_numpy(value.dtype), value.shape, CPU))
         plain = value.item() if isinstance(value, np.generic) else value
@@ -50,8 +52,12 @@ def operand(value: Any) -> Node:
 
 def record(op: Op, attrs: Any, sizes: Shape, *operands: Any, site: Any = None) -> Tensor:
     """The result of `op`. An op that checks values passes the user's `call_site()` for its errors to name."""
-    nodes = tuple(map(operand, operands))
-    types = tuple([node.type for node in nodes])
+    nodes: tuple[Node, ...] = ()
+    types: tuple[Type, ...] = ()
+    for x in operands:  # for a few operands, this is quicker than any comprehension
+        node = (type(x) is Tensor and x._node) or operand(x)
+        nodes += (node,)
+        types += (node.type,)
     sig = MEMO.get((op, attrs, sizes, types)) or signature(op, attrs, sizes, *types)
     return wrap(Node(sig, nodes, site))
 

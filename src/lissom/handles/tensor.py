@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from lissom.graph.node import CLOCK, LEAF, Node, Type
-from lissom.handles.cell import Cell
+from lissom.handles.cell import Cell, look_at
 from lissom.handles.view import View
-from lissom.runtime.budget import attend
 from lissom.shapes import devices, dtypes, formats, sizes
-from lissom.shapes.names import Names
+from lissom.shapes.memo import MEMO, remember
+from lissom.shapes.names import Names, place_of
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.strides import StorageInfo
 
@@ -75,7 +75,8 @@ class Tensor:
         return self._cell
 
     def _layout(self) -> View:
-        return self._view or View(self._type)
+        key = (View, self._type)
+        return self._view or MEMO.get(key) or remember(key, View(self._type))
 
     def _named(self, names: Names | None) -> Tensor:
         """Sets the names. Only a tensor with a cell has any, so that plain ones need no look."""
@@ -92,6 +93,10 @@ class Tensor:
         if self._names or other._names:
             self._names = other._names
 
+    def _check_changeable(self, name: str) -> None:
+        if self._fixed:
+            raise RuntimeError(f"{name} is not allowed on a tensor from detach(allow_metadata_change=False)")
+
     def _point(self, cell: Cell, view: View | None) -> None:
         self._cell, self._view, self._type, self._node = cell, view, (view or cell.node).type, None
 
@@ -102,11 +107,13 @@ class Tensor:
     @overload
     def size(self) -> Size: ...
     @overload
-    def size(self, dim: int) -> Any: ...
-    def size(self, dim: int | None = None) -> Any:
+    def size(self, dim: int | str) -> Any: ...
+    def size(self, dim: int | str | None = None) -> Any:
         return Size(self._type.shape) if dim is None else self._type.shape[self._existing(dim)]
 
-    def _existing(self, dim: int) -> int:
+    def _existing(self, dim: int | str) -> int:
+        if isinstance(dim, str):
+            return place_of(dim, self._names)
         if not self._type.shape:
             raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
         return sizes.wrap_dim(dim, len(self._type.shape))
@@ -156,7 +163,7 @@ class Tensor:
 
     itemsize = property(element_size)
 
-    def stride(self, dim: int | None = None) -> Any:
+    def stride(self, dim: int | str | None = None) -> Any:
         return self._layout().strides if dim is None else self._layout().strides[self._existing(dim)]
 
     def storage_offset(self) -> int:
@@ -193,8 +200,8 @@ class Tensor:
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
-        if wanted and not self._type.dtype.is_floating_point:
-            raise RuntimeError("only Tensors of floating point dtype can require gradients")
+        if wanted and self._type.dtype.category < 2:
+            raise RuntimeError("only Tensors of floating point and complex dtype can require gradients")
         self._requires_grad = bool(wanted)
 
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
@@ -246,7 +253,7 @@ def wrap(node: Node) -> Tensor:
     result._type = node.type
     CLOCK.now = now = CLOCK.now + 1
     if now - node.born > CLOCK.patience:
-        attend(node)
+        look_at(node)
     return result
 
 

@@ -1,4 +1,4 @@
-"""A view: the steps that lead from a storage cell's value to a tensor's, and the strides PyTorch would report."""
+"""A view: the steps from a storage cell's value to a tensor's, and the strides that PyTorch would report."""
 
 from __future__ import annotations
 

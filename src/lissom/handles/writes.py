@@ -7,12 +7,13 @@ from typing import Any
 from lissom.graph import layout, windows
 from lissom.graph.layout import Result
 from lissom.graph.node import CLOCK, Node, Op, Type, type_of
-from lissom.handles.cell import Cell, host_array, is_plain
+from lissom.handles.cell import Cell, host_array, is_plain, look_at, moved
 from lissom.handles.recording import operand
 from lissom.handles.tensor import Tensor
 from lissom.handles.view import View
-from lissom.runtime.budget import attend
-from lissom.shapes import strides
+from lissom.runtime.evaluate import read
+from lissom.shapes import names, strides
+from lissom.shapes.devices import CPU
 from lissom.shapes.sizes import Shape
 
 
@@ -52,14 +53,12 @@ def _fitted(value: Node, type: Type) -> Node:
 
 
 def _written(base: Node, view: View | None, value: Node) -> Node:
+    """The base with `value` in the place of the view, which has no flags."""
     if view is None:
         return _fitted(value, base.type)
     if not view.type.numel:
         _fitted(value, view.type)  # for its errors
         return base
-    if view.flags:
-        value = View(view.type, flags=view.flags).of(_fitted(value, view.type))
-        view = view.flagged(*view.flags)
     if view.reversible:
         return view.reverse(_fitted(value, view.type))
     if any(step.op is windows.RETYPE for step in view.steps):
@@ -90,30 +89,70 @@ def _around_retyping(view: View) -> tuple[View, View]:
     )
 
 
+def check_overlap(target: Tensor, source: Any) -> None:
+    """Refuses an operand that shares some of the target's memory without being the same view. As in PyTorch,
+    only tensors without gaps are compared. Others get the result of reading first and writing afterwards."""
+    if not (isinstance(source, Tensor) and source._cell is target._cell and source._view is not target._view):
+        return
+    extents = []
+    for view in (target._layout(), source._layout()):
+        type = view.type
+        if not (
+            target._cell and view.exact and not type.ragged and strides.is_dense(type.shape, view.strides)
+        ):
+            return
+        extents.append((view.offset * type.dtype.itemsize, type.nbytes, view.strides))
+    (a, a_bytes, _), (b, b_bytes, _) = extents
+    if max(a, b) < min(a + a_bytes, b + b_bytes) and extents[0] != extents[1]:
+        raise RuntimeError(
+            "unsupported operation: some elements of the input tensor and the written-to tensor refer to a "
+            "single memory location. Please clone() the tensor before performing the operation."
+        )
+
+
 def write(target: Tensor, value: Any) -> Tensor:
     """Sets `target`'s elements to `value`, a tensor or a number, cast and broadcast."""
-    view, cell = target._view, target._storage()
-    if view and isinstance(value, Tensor) and strides.overlaps_itself(view.type.shape, view.strides):
-        raise RuntimeError(
-            "unsupported operation: more than one element of the written-to tensor refers to a single memory "
-            "location. Please clone() the tensor before performing the operation."
-        )
-    if cell.is_shared():
-        _write_now(cell, view, operand(value))
+    view, cell = target._view, target._cell or target._storage()
+    node, type, named = operand(value), target._type, None
+    if isinstance(value, Tensor):
+        if view and not view.contiguous and strides.overlaps_itself(type.shape, view.strides):
+            raise RuntimeError(
+                "unsupported operation: more than one element of the written-to tensor refers to a single "
+                "memory location. Please clone() the tensor before performing the operation."
+            )
+        if value._cell is cell and value._type.shape == type.shape:
+            check_overlap(target, value)
+        named = value._names and names.unify(len(type.shape), (target._names or (), value._names))
+    if node.type.device and node.type.device is not type.device:
+        node = moved(node, type.device)
+    if view and view.flags:
+        node, view = View(type, flags=view.flags).of(_fitted(node, type)), view.flagged(*view.flags)
+    if cell.shared and cell.is_shared():
+        _write_now(cell, view, node)
     else:
-        cell.node = _written(cell.node, view, operand(value))
+        cell.node = _written(cell.node, view, node)
+    del node  # held here, it would count as a value that the user wants kept
     cell.version += 1
     CLOCK.now += 1
     if CLOCK.now - cell.node.born > CLOCK.patience:
-        attend(cell.node)
-    return target
+        look_at(cell.node)
+    return target._named(named) if named else target
 
 
 def _write_now(cell: Cell, view: View | None, value: Node) -> None:
     """The value is computed before the memory is touched, so one that fails a check writes nothing."""
-    if not host_array(cell.node).flags.writeable:
+    if cell.node.type.device is not CPU:
+        # Only a put keeps the address: the runtime makes it in place, as nothing else reads the node.
+        if view and is_plain(view):
+            read(value := _fitted(value, view.type))
+            cell.node = _written(cell.node, view.restrided(view.type.shape, view.strides, view.offset), value)
+        else:
+            read(value := _written(cell.snapshot(None) if view else cell.node, view, value))
+            cell.node = WRITE(True, (), cell.node, value, layout.POSITIONS(None, value.shape))
+        read(cell.node)
+    elif not host_array(cell.node).flags.writeable:
         raise RuntimeError("this tensor's memory belongs to a read-only array; clone() it first")
-    if view and is_plain(view):
-        host_array(cell.node, view)[...] = host_array(_fitted(value, view.type))
+    elif view is None or is_plain(view):
+        host_array(cell.node, view)[...] = host_array(_fitted(value, (view or cell.node).type))
     else:
         host_array(cell.node)[...] = host_array(_written(cell.snapshot(None), view, value))

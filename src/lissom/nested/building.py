@@ -72,7 +72,8 @@ def _pack(rows: list[Any], ragged_dims: Sequence[int] | None, dtype: Any) -> tup
     for number, array in enumerate(arrays):
         if array is not None and (array.ndim != rank or not rank):
             raise RuntimeError(
-                f"nested_tensor: row {number} has {array.ndim} dimensions, but every row needs {rank or 'at least 1'}"
+                f"nested_tensor: row {number} has {array.ndim} dimensions, "
+                f"but every row needs {rank or 'at least 1'}"
             )
     wanted = {1} if ragged_dims is None else {sizes.wrap_dim(dim, rank + 1) for dim in ragged_dims}
     if not wanted or 0 in wanted:
@@ -88,7 +89,8 @@ def _pack(rows: list[Any], ragged_dims: Sequence[int] | None, dtype: Any) -> tup
         differing = np.flatnonzero(column != column[:1])
         if len(differing) and ragged_dims is not None and dim not in wanted:
             raise RuntimeError(
-                f"nested_tensor: row {differing[0]} differs from row 0 in dimension {dim}, which is not in ragged_dims"
+                f"nested_tensor: row {differing[0]} differs from row 0 in dimension {dim}, "
+                "which is not in ragged_dims"
             )
         shape.append(Ragged(column) if len(differing) or dim in wanted else blank[dim - 1])
     order = [dim - 1 for dim in sizes.storage_order(shape)[1:]]
@@ -120,7 +122,10 @@ def _rows_of(view: View, dim: int, start: int, ragged: Ragged) -> View:
 
 
 def nested_tensor_from_jagged(values: Tensor, offsets: Any, jagged_dim: int | None = None) -> Tensor:
-    """A view of `values` whose row `i` is `values[offsets[i]:offsets[i + 1]]`. The offsets are copied and checked."""
+    """A view of `values` whose row `i` is `values[offsets[i]:offsets[i + 1]]`.
+
+    The offsets are copied and checked.
+    """
     check_tensor("nested_tensor_from_jagged", values)
     dim = 0 if jagged_dim is None else jagged_dim - 1
     if values.is_nested or not 0 <= dim < values.ndim:

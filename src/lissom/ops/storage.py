@@ -90,7 +90,7 @@ _GROW = Op("grow", lambda _, count, x: (x.dtype, count), _grow)  # flat, with ze
 def _enlarge(x: Tensor, cell: Cell, nbytes: int, shape: Shape) -> None:
     """Makes the storage longer. It takes `shape` if that fills it."""
     old = cell.node.type
-    if cell.is_shared() or getattr(cell.node.data, "borrowed", False) or old.ragged:
+    if cell.is_shared() or cell.borrowed or old.ragged:
         raise RuntimeError("Trying to resize storage that is not resizable: it is shared, borrowed or ragged")
     count = -(nbytes // -old.dtype.itemsize)
     shape = shape if sizes.numel(shape) == count else (count,)
@@ -128,9 +128,8 @@ def _place(name: str, x: Tensor, source: Any, shape: Shape, steps: Strides, offs
     return x
 
 
-def _check_changeable(name: str, x: Tensor) -> None:
-    if x._fixed:
-        raise RuntimeError(f"{name} is not allowed on a tensor from detach(allow_metadata_change=False)")
+def _check_dense(name: str, x: Tensor) -> None:
+    x._check_changeable(name)
     if x.is_nested:
         raise RuntimeError(f"{name} is not supported for ragged tensors")
 
@@ -139,15 +138,13 @@ def _check_changeable(name: str, x: Tensor) -> None:
 def resize_(self: Tensor, *sizes: Any, size: Any = None, memory_format: Any = None) -> Tensor:
     """Gives the tensor a new shape over the same storage. Elements that this adds are zero."""
     shape = parse_shape(sizes if size is None else (size,))
-    _check_changeable("resize_", self)
+    _check_dense("resize_", self)
     if self._requires_grad:
         raise RuntimeError("cannot resize variables that require grad")
     if shape == self._type.shape and memory_format is None:
         return self
     if self._names and shape != self._type.shape:
-        raise RuntimeError(
-            "resize_: a tensor with names cannot change its shape; drop them with rename(None)"
-        )
+        raise RuntimeError("resize_: a tensor with names keeps its shape; drop them with rename(None)")
     steps = formats.strides_for(memory_format or formats.contiguous_format, shape)
     return _place("resize_", self, self, shape, steps, self.storage_offset())
 
@@ -164,7 +161,7 @@ def set_(
     self: Tensor, source: Any = None, storage_offset: Any = 0, size: Any = None, stride: Any = None
 ) -> Tensor:
     """Makes the tensor a view of another tensor or of a storage, or empties it."""
-    _check_changeable("set_", self)
+    _check_dense("set_", self)
     if source is None:
         source = self.new_empty(0)
     offset = operator.index(storage_offset)

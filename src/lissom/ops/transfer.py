@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from lissom.graph.node import type_of
-from lissom.handles.cell import upload
+from lissom.handles.cell import moved, upload
 from lissom.handles.reading import peek
-from lissom.handles.tensor import Tensor, wrap
-from lissom.ops.creation import empty
-from lissom.shapes.devices import device
+from lissom.handles.recording import wrap_like
+from lissom.handles.tensor import Tensor
+from lissom.shapes.devices import CPU, META, device
 
 
 def transfer(x: Tensor, target: device) -> Tensor:
-    if target.type == "meta":
-        return empty(x.shape, dtype=x.dtype, device=target)
-    return wrap(upload(peek(x), type_of(x.dtype, x._type.shape, target)))
+    if x.device is CPU and target is not META:  # `peek` takes no snapshot of shared memory
+        return wrap_like(upload(peek(x), type_of(x.dtype, x._type.shape, target)), (x,))
+    return wrap_like(moved(x._read(), target), (x,))

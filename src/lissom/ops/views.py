@@ -1,4 +1,4 @@
-"""Views that regroup dimensions. A rule takes a `View` and plain arguments, and is worked out once for each."""
+"""Views that regroup dimensions. A rule takes a `View` and plain arguments, and runs once for each."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from lissom.graph import layout, windows
 from lissom.handles.tensor import Tensor, alias, wrap
 from lissom.handles.view import View
 from lissom.ops.creation import parse_shape
-from lissom.ops.registry import method, numpy_names, public
+from lissom.ops.names import through_steps
+from lissom.ops.registry import F, also_named, method, numpy_names, public
 from lissom.shapes import dtypes, sizes, strides
 from lissom.shapes.memo import MEMO, remember
 from lissom.shapes.sizes import Shape, wrap_dim
@@ -21,7 +22,24 @@ def viewed(x: Tensor, rule: Callable[..., View | None], *args: Any) -> Any:
     """The alias of `x` that `rule` gives, or None if the rule finds none."""
     key = (rule, x._view or x._type, args)
     view = MEMO.get(key) or remember(key, rule(x._layout(), *args))
+    if x._names and view:
+        alone = View(x._type, (), x.stride(), x.storage_offset())
+        return alias(x, view)._named(through_steps(x._names, rule(alone, *args) or alone))
     return view and alias(x, view)
+
+
+def also_in_place(fn: F) -> F:
+    """Attaches `Tensor.<name>_`, which makes the tensor itself into the view."""
+
+    def changing(self: Tensor, *args: Any, **keywords: Any) -> Tensor:
+        self._check_changeable(changing.__name__)
+        self._adopt(fn(self, *args, **keywords))
+        self._storage().version += 1
+        return self
+
+    changing.__name__ = changing.__qualname__ = f"{fn.__name__}_"
+    method(changing)
+    return fn
 
 
 def arranged(view: View, order: Sequence[int | None]) -> View:
@@ -55,6 +73,7 @@ def _permute(view: View, dims: tuple[int, ...]) -> View:
 
 
 @public
+@numpy_names
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     return viewed(input, _permute, parse_shape(order if dims is None else (dims,)))
 
@@ -65,20 +84,23 @@ def _transpose(view: View, a: int, b: int) -> View:
     return arranged(view, [b if dim == a else a if dim == b else dim for dim in order])
 
 
+@also_in_place
 @public
-def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+def transpose(input: Tensor, dim0: Any, dim1: Any) -> Tensor:
+    if input._names:
+        dim0, dim1 = input._existing(dim0), input._existing(dim1)
     return viewed(input, _transpose, operator.index(dim0), operator.index(dim1))
 
 
+also_named("transpose", "swapdims", "swapaxes")
+
+
+@also_in_place
 @public
 def t(input: Tensor) -> Tensor:
     if input.ndim > 2:
         raise RuntimeError(f"t() expects a tensor with <= 2 dimensions, but self is {input.ndim}D")
     return transpose(input, 0, -1)
-
-
-Tensor.T = property(lambda self: permute(self, *range(self.ndim - 1, -1, -1)))  # type: ignore[attr-defined]
-Tensor.mT = property(lambda self: transpose(self, -2, -1))  # type: ignore[attr-defined]
 
 
 def with_new_dim(view: View, dim: int) -> View:
@@ -87,6 +109,7 @@ def with_new_dim(view: View, dim: int) -> View:
     return arranged(view, order)
 
 
+@also_in_place
 @public
 @numpy_names
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
@@ -96,6 +119,8 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 def _squeeze(view: View, dims: tuple[int, ...] | None) -> View:
     shape = view.type.shape
     chosen = range(len(shape)) if dims is None else [wrap_dim(dim, len(shape)) for dim in dims]
+    if len(set(chosen)) < len(chosen):
+        raise RuntimeError(f"squeeze: a dim appears multiple times in the list of dims {list(chosen)}")
     kept = [
         dim
         for dim, size in enumerate(shape)
@@ -104,10 +129,12 @@ def _squeeze(view: View, dims: tuple[int, ...] | None) -> View:
     return arranged(view, kept)
 
 
+@also_in_place
 @public
 @numpy_names
-def squeeze(input: Tensor, dim: Any = None) -> Tensor:
-    return viewed(input, _squeeze, None if dim is None else parse_shape((dim,)))
+def squeeze(input: Tensor, *dims: Any, dim: Any = None) -> Tensor:
+    dims = dims if dim is None else (dim,)
+    return viewed(input, _squeeze, parse_shape(dims) if dims else None)
 
 
 def _expand(view: View, wanted: Shape) -> View:
@@ -162,8 +189,8 @@ def _filled_in(shape: Shape, old: Shape) -> Shape:
             )
         if not given and not have:
             raise RuntimeError(
-                f"cannot reshape tensor of 0 elements into shape {list(shape)} because the unspecified dimension "
-                "size -1 can be any value and is ambiguous"
+                f"cannot reshape tensor of 0 elements into shape {list(shape)} because the unspecified "
+                "dimension size -1 can be any value and is ambiguous"
             )
         if not given or have % given or result.count(-1) > 1:
             raise RuntimeError(f"shape '{list(shape)}' is invalid for input of shape {list(old)}")
@@ -182,8 +209,9 @@ def _reshape(view: View, shape: Shape, always: bool) -> View | None:
             or (rest and (not math.prod(shape[1:]) or rest % math.prod(shape[1:])))
         ):
             raise RuntimeError(
-                f"shape {list(shape)} is invalid for a ragged input of shape {list(old.shape)}: keep the batch, and "
-                "the ragged dimension as -1, or merge those two; only the other dimensions split and merge"
+                f"shape {list(shape)} is invalid for a ragged input of shape {list(old.shape)}: keep the "
+                "batch, and the ragged dimension as -1, or merge those two; only the other dimensions split "
+                "and merge"
             )
         view = packed(view)
         if not (view.exact or always):
@@ -240,17 +268,15 @@ def retyped(view: View, to: dtypes.dtype) -> View:
 def view(self: Tensor, *sizes: Any, size: Any = None, dtype: Any = None) -> Tensor:
     if dtype is not None or (sizes and type(sizes[0]) is dtypes.dtype):
         if self._layout().flags:
-            raise RuntimeError(
-                "view(dtype) is not supported for conjugate or negative views; resolve them first"
-            )
+            raise RuntimeError("view(dtype) is not supported for conjugate or negative views")
         result = viewed(self, retyped, dtype or sizes[0])
         result._base = None
         return result
     result = viewed(self, _reshape, parse_shape(sizes if size is None else (size,)), True)
     if result is None:
         raise RuntimeError(
-            "view size is not compatible with input tensor's size and stride (at least one dimension spans across "
-            "two contiguous subspaces). Use .reshape(...) instead."
+            "view size is not compatible with input tensor's size and stride (at least one dimension spans "
+            "across two contiguous subspaces). Use .reshape(...) instead."
         )
     return result
 
@@ -266,6 +292,7 @@ def reshape_as(self: Tensor, other: Tensor) -> Tensor:
 
 
 @public
+@numpy_names
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     shape = input._type.shape
     start, stop = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape)) + 1
@@ -282,6 +309,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 
 @public
+@numpy_names
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return viewed(input, _unflatten, operator.index(dim), parse_shape((sizes,)))
 

@@ -45,3 +45,4 @@ class device:
 
 
 CPU = device("cpu")
+META = device("meta")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 from lissom.shapes import strides as strided
@@ -90,7 +91,7 @@ def is_like(format: memory_format, shape: Shape, strides: Strides) -> bool:
         raise RuntimeError("preserve_format has no order of its own")
     if order is None:
         steps = [(size, stride) for size, stride in zip(sizes, strides, strict=True) if size != 1]
-        return all(a >= size * b for (_, a), (size, b) in zip(steps, steps[1:], strict=False))
+        return all(a >= size * b for (_, a), (size, b) in itertools.pairwise(steps))
     if len(shape) != len(order) or 0 in sizes or not strides[1]:
         return False
     reach = strides[1]

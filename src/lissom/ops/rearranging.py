@@ -1,0 +1,171 @@
+"""New tensors that hold another's elements in other places: repeats, flips, rolls, triangles and diagonals."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from lissom.graph import layout
+from lissom.graph.layout import Result, iota
+from lissom.graph.node import Node, Op, Type
+from lissom.handles.recording import operand, record, wrap_in_format
+from lissom.handles.tensor import Tensor, wrap
+from lissom.handles.writes import write
+from lissom.ops.creation import parse_shape
+from lissom.ops.joining import cat
+from lissom.ops.registry import in_place, method, numpy_names, public
+from lissom.ops.shaping import check_regular, diagonal
+from lissom.shapes import formats, sizes
+from lissom.shapes.sizes import Shape, wrap_dim
+
+_FAR = 1 << 62  # past the end of any dimension
+
+
+def _repeat_shape(attrs: tuple[tuple[int, ...], bool], counts: Shape, x: Type) -> Result:
+    shape = list(x.shape)
+    for dim, count in zip(attrs[0], counts, strict=True):
+        shape[dim] *= count
+    return x.dtype, tuple(shape)
+
+
+def _repeat(attrs: tuple[tuple[int, ...], bool], counts: Shape, x: Node) -> Node:
+    dims, each = attrs
+    for dim, count in zip(dims, counts, strict=True):
+        shape, place = x.shape, dim + each
+        x = layout.arrange(x, (*range(place), None, *range(place, len(shape))))
+        x = layout.expand(x, (*shape[:place], count, *shape[place:]))
+        x = layout.RESHAPE(dim, (*shape[:dim], shape[dim] * count, *shape[dim + 1 :]), x)
+    return x
+
+
+# `attrs` is (the dimensions, whether each element repeats rather than the whole run). `sizes` are the counts.
+_REPEAT = Op("repeat", _repeat_shape, _repeat)
+
+
+def repeated(name: str, x: Tensor, counts: dict[int, int], each: bool) -> Tensor:
+    """`x` with dimension `dim` repeated `counts[dim]` times: as a whole, or `each` element in turn."""
+    if any(count < 0 for count in counts.values()):
+        raise RuntimeError(f"{name}: repeats can not be negative, but got {list(counts.values())}")
+    check_regular(name, x._type.shape, *counts)
+    return record(_REPEAT, (tuple(counts), each), tuple(counts.values()), x)
+
+
+@method
+def repeat(self: Tensor, *sizes: Any, repeats: Any = None) -> Tensor:
+    counts = parse_shape(sizes if repeats is None else (repeats,))
+    if len(counts) < self.ndim:
+        raise RuntimeError(
+            "Number of dimensions of repeat dims can not be smaller than number of dimensions of tensor"
+        )
+    x = self[(None,) * (len(counts) - self.ndim)] if len(counts) > self.ndim else self
+    return repeated("repeat", x, {dim: count for dim, count in enumerate(counts) if count != 1}, False)
+
+
+@public
+def tile(input: Tensor, *sizes: Any, dims: Any = None) -> Tensor:
+    counts = parse_shape(sizes if dims is None else (dims,))
+    return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
+
+
+def _flip(dims: tuple[int, ...], _: Shape, x: Node) -> Node:
+    indices = [iota(x.shape, dim) for dim in range(len(x.shape))]
+    for dim in dims:
+        indices[dim] = layout.length(x.shape[dim], len(x.shape)) - 1 - indices[dim]
+    return layout.gather(x, x.shape, indices, trusted=True, once=True) if dims else x
+
+
+_FLIP = Op("flip", lambda _, __, x: (x.dtype, x.shape), _flip)
+
+
+@public
+@numpy_names
+def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
+    chosen = sorted(wrap_dim(dim, input.ndim) for dim in parse_shape(order if dims is None else (dims,)))
+    if len(set(chosen)) < len(chosen):
+        raise RuntimeError(f"flip: a dim appears multiple times in the list of dims {chosen}")
+    check_regular("flip", input._type.shape, *{0} & {*chosen})
+    node = _FLIP(tuple(chosen) if input.ndim else (), (), operand(input))
+    return wrap_in_format(node, formats.preserve_format, input) if input._view else wrap(node)
+
+
+@public
+@numpy_names
+def roll(input: Tensor, shifts: Any, dims: Any = ()) -> Tensor:
+    shifts, dims = parse_shape((shifts,)), parse_shape((() if dims is None else dims,))
+    if not shifts:
+        raise RuntimeError("`shifts` required")
+    if not dims and len(shifts) == 1:
+        check_regular("roll", input._type.shape, 0)
+        return wrap(layout.reshape(operand(roll(input.flatten(), shifts, 0)), input._type.shape))
+    if len(shifts) != len(dims):
+        raise RuntimeError(f"shifts and dimensions must align. shifts: {len(shifts)}, dims:{len(dims)}")
+    if not (input.numel() or input.is_nested):
+        return input.clone()
+    for shift, dim in zip(shifts, map(input._existing, dims), strict=True):
+        check_regular("roll", input._type.shape, dim)
+        head, tail = input.tensor_split([-shift % (input._type.shape[dim] or 1)], dim)
+        input = cat([tail, head], dim)
+    return input
+
+
+def _triangle(upper: bool, _: Shape, x: Node, offset: Node) -> Node:
+    column, edge = iota(x.shape, len(x.shape) - 1), iota(x.shape, len(x.shape) - 2) + offset
+    return (column.ge(edge) if upper else column.le(edge)).where(x, 0)
+
+
+_TRIANGLE = Op("triangle", lambda _, __, x, ___: (x.dtype, x.shape), _triangle)
+
+
+def _triangle_of(name: str, x: Tensor, offset: int) -> Tensor:
+    if x.ndim < 2 + x.is_nested:
+        raise RuntimeError(f"{name}: input tensor must have at least 2 dimensions, a ragged batch aside")
+    return record(_TRIANGLE, name == "triu", (), x, max(-_FAR, min(operator.index(offset), _FAR)))
+
+
+@in_place
+@public
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    return _triangle_of("tril", input, diagonal)
+
+
+@in_place
+@public
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    return _triangle_of("triu", input, diagonal)
+
+
+@public
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    dims = sorted(wrap_dim(dim, input.ndim + 1) for dim in (dim1, dim2))
+    check_regular("diag_embed", input._type.shape, input._existing(-1), *{0} & {*dims})
+    *shape, length = input._type.shape
+    for dim in dims:
+        shape.insert(dim, length + abs(operator.index(offset)))
+    result = input.new_zeros(shape)
+    write(diagonal(result, offset, dim1, dim2), operand(input))
+    return wrap(result._read())
+
+
+@public
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    if input.ndim not in (1, 2):
+        raise RuntimeError(f"diag(): Supports 1D or 2D tensors. Got {input.ndim}D")
+    return diag_embed(input, diagonal) if input.ndim == 1 else wrap(input.diagonal(diagonal)._read())
+
+
+@public
+def trace(input: Tensor) -> Tensor:
+    if input.ndim != 2:
+        raise RuntimeError(f"trace: expected a matrix, but got tensor with dim {input.ndim}")
+    return diagonal(input).sum()
+
+
+@method
+def sum_to_size(self: Tensor, *wanted: Any, size: Any = None) -> Tensor:
+    """Sums over the dimensions along which `size` would broadcast to the tensor's shape."""
+    shape, old = parse_shape(wanted if size is None else (size,)), self._type.shape
+    extra = len(old) - len(shape)
+    if extra < 0 or any(a != 1 and not sizes.equal(a, b) for a, b in zip(shape, old[extra:], strict=True)):
+        raise RuntimeError(f"size {list(shape)} is not expandable to size {list(old)}.")
+    dims = [dim for dim in range(len(old)) if dim < extra or shape[dim - extra] != old[dim]]
+    return self.sum(dims, keepdim=True).view(shape) if dims else self
