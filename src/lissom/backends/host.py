@@ -128,6 +128,9 @@ class HostMemory:
     def download(self, buffer: Any) -> Block:
         return buffer.block[buffer.start : buffer.start + buffer.nbytes]
 
+    def synchronize(self) -> None:
+        """There is nothing to wait for: a call on the host returns when its work is done."""
+
     def copy(self, buffer: Buffer) -> Buffer:
         result = HostBuffer(buffer.nbytes)
         ctypes.memmove(result.ptr, buffer.ptr, buffer.nbytes)

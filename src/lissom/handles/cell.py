@@ -59,8 +59,8 @@ def host_array(node: Node, view: View | None = None) -> NDArray[Any]:
 
 
 class Cell:
-    """Holds the current value of a base tensor, whose elements in storage order are the storage. A write puts a
-    new node here, so earlier readers keep the earlier value.
+    """Holds the current value of a base tensor, whose elements in storage order are the storage. A write puts
+    a new node here, so earlier readers keep the earlier value.
 
     While the memory is `shared` with outsiders, the node is a leaf that no other node reads: a read takes a
     snapshot, and a write happens at once.

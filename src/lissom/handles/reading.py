@@ -13,6 +13,7 @@ from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, Node, leaf, type_of
 from lissom.handles.cell import Cell, host_array, is_plain
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.view import View
+from lissom.runtime.devices import BACKENDS
 from lissom.runtime.evaluate import evaluate, read
 from lissom.shapes import dtypes, sizes, strides
 from lissom.shapes.devices import CPU, META
@@ -134,15 +135,17 @@ def sync(*tensors: Tensor) -> None:
     """Computes these tensors now, together, and waits. Given none, it computes all pending work."""
     if len(tensors) == 1:
         node = tensors[0]._node or tensors[0]._storage().node
-        if node.type.device is not META:
+        if node.type.device is CPU:
             read(node)
-        return
+            return
     held = [x._node or x._storage().node for x in tensors] if tensors else _pending()
     nodes = [node for node in dict.fromkeys(held) if node.type.device is not META]
     for device in {node.type.device for node in nodes}:
         group = [node for node in nodes if node.type.device is device]
         for start in range(0, len(group), 256):
             evaluate(*group[start : start + 256])
+    for backend in list(BACKENDS.values()):
+        backend.synchronize()
     for node in nodes if tensors else ():
         read(node)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lissom.graph import layout
+from lissom.graph.complex import NUMBER
 from lissom.graph.node import NEVER, SCALAR, Node, Op, Signature, Type, signature, type_of
 from lissom.handles.cell import upload
 from lissom.handles.tensor import Tensor, wrap
@@ -19,12 +20,7 @@ from lissom.shapes.strides import Strides
 
 _SCALARS = {
     kind: signature(SCALAR, dtype, ())
-    for kind, dtype in (
-        (bool, dtypes.bool_),
-        (int, dtypes.int64),
-        (float, dtypes.float64),
-        (complex, dtypes.complex128),
-    )
+    for kind, dtype in ((bool, dtypes.bool_), (int, dtypes.int64), (float, dtypes.float64))
 }
 
 
@@ -39,6 +35,8 @@ def operand(value: Any) -> Node:
         if isinstance(value, np.ndarray):
             return upload(value, type_of(dtypes.from_numpy(value.dtype), value.shape, CPU))
         plain = value.item() if isinstance(value, np.generic) else value
+        if isinstance(plain, complex):
+            return NUMBER(None, (), operand(plain.real), operand(plain.imag))
         kind = next((kind for kind in _SCALARS if isinstance(plain, kind)), None)
         if kind is None:
             raise TypeError(f"expected a tensor or a number, got {type(value).__name__}")

@@ -159,7 +159,5 @@ def accessor(self: Tensor, dtype: dtypes.dtype, ndim: int, index_bits: int = 64)
         )
     shape, steps = tuple(map(int, self._type.shape)), tuple(map(int, self.stride()))
     if max(self.numel(), strides.span(shape, steps), *shape, *steps) >> index_bits - 1:
-        raise RuntimeError(
-            f"accessor: a tensor of shape {list(shape)} is too large for {index_bits}-bit indices"
-        )
+        raise RuntimeError(f"accessor: shape {list(shape)} is too large for {index_bits}-bit indices")
     return Accessor(data_ptr(self), shape, steps, self.detach())

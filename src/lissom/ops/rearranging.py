@@ -1,4 +1,4 @@
-"""New tensors that hold another's elements in other places: repeats, flips, rolls, triangles and diagonals."""
+"""New tensors with another's elements in other places: repeats, flips, rolls, triangles and diagonals."""
 
 from __future__ import annotations
 
@@ -167,5 +167,7 @@ def sum_to_size(self: Tensor, *wanted: Any, size: Any = None) -> Tensor:
     extra = len(old) - len(shape)
     if extra < 0 or any(a != 1 and not sizes.equal(a, b) for a, b in zip(shape, old[extra:], strict=True)):
         raise RuntimeError(f"size {list(shape)} is not expandable to size {list(old)}.")
+    if not shape:
+        return self.sum()
     dims = [dim for dim in range(len(old)) if dim < extra or shape[dim - extra] != old[dim]]
     return self.sum(dims, keepdim=True).view(shape) if dims else self

@@ -223,8 +223,8 @@ def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple
     if isinstance(cuts, Tensor):
         if cuts.dtype.name != "int64" or cuts.ndim > 1:
             raise RuntimeError(
-                "tensor_split expected tensor_indices_or_sections to be a zero-dimensional or one-dimensional "
-                f"tensor of dtype long, but got a tensor with {cuts.ndim} dims of dtype {cuts.dtype}"
+                "tensor_split expected tensor_indices_or_sections to be a zero-dimensional or "
+                f"one-dimensional tensor of dtype long, but got {cuts.ndim} dims of {cuts.dtype}"
             )
         cuts = cuts.tolist()
     if isinstance(cuts, (tuple, list)):
