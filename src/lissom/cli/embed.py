@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
+import lissom as ls
 from lissom.cli.errors import CommandError, os_errors_as
 from lissom.cli.lines import Line, LineReader
 from lissom.cli.output import NpyWriter
@@ -31,6 +32,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model", metavar="NAME", default=DEFAULT_MODEL, help="a hub name or a folder (default: %(default)s)"
     )
     parser.add_argument("--encoding", metavar="E", default="utf-8", help="of TEXTS (default: %(default)s)")
+    parser.add_argument(
+        "--device", metavar="D", default="cpu", help="cpu, cuda or cuda:N (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--dtype",
+        choices=["float32", "bfloat16", "float16"],
+        default="float32",
+        help="of the weights and activations (default: %(default)s)",
+    )
     parser.set_defaults(run=run)
 
 
@@ -43,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
         if os.path.exists(arguments.output) and os.path.samestat(os.stat(source), os.stat(arguments.output)):
             raise CommandError(f"cannot write {arguments.output}: it is the input")
         total = lines.count()
-        embedder = _load_model(arguments.model)
+        embedder = _load_model(arguments.model, arguments.device, arguments.dtype)
         output.begin(embedder.dimension)
         cut = 0
         with _progress_bar(total) as advance:
@@ -61,13 +71,22 @@ def run(arguments: argparse.Namespace) -> None:
     )
 
 
-def _load_model(name: str) -> Embedder:
+def _check_device(name: str) -> None:
+    try:
+        ls.ones(1, device=name).item()
+    except RuntimeError as error:
+        raise CommandError(f"cannot use device {name!r}: {error}") from error
+
+
+def _load_model(name: str, device: str, dtype: str) -> Embedder:
+    if device != "cpu":
+        _check_device(device)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # or its notices would crowd a one-line error
     try:
         from lissom.models import CheckpointError, Embedder
 
         with os_errors_as(f"cannot load model {name!r}"):
-            return Embedder.from_pretrained(name)
+            return Embedder.from_pretrained(name, device, getattr(ls, dtype))
     except ModuleNotFoundError as error:
         raise CommandError(f"embed needs {error.name}: install Lissom with its [models] extra") from error
     except CheckpointError as error:

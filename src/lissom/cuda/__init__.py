@@ -7,7 +7,9 @@ from typing import Any
 from lissom.backends.cuda import driver
 from lissom.backends.cuda.driver import OutOfMemoryError
 from lissom.handles.reading import sync
+from lissom.handles.tensor import Tensor
 from lissom.runtime.devices import BACKENDS
+from lissom.runtime.evaluate import evaluate
 from lissom.shapes import devices
 
 __all__ = [
@@ -18,6 +20,7 @@ __all__ = [
     "get_device_capability",
     "get_device_name",
     "is_available",
+    "launch",
     "max_memory_allocated",
     "mem_get_info",
     "memory_allocated",
@@ -72,6 +75,13 @@ def synchronize(device: Device = None) -> None:
     gpu = _backend(device).gpu
     sync()
     gpu.synchronize()
+
+
+def launch(*tensors: Tensor) -> None:
+    """Starts computing these tensors, together, and does not wait for the GPU."""
+    nodes = dict.fromkeys([x._node or x._storage().node for x in tensors])
+    for device in {node.type.device for node in nodes}:
+        evaluate(*[node for node in nodes if node.type.device is device])
 
 
 def memory_allocated(device: Device = None) -> int:

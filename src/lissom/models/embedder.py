@@ -24,6 +24,7 @@ class Embedder(nn.Module):
 
     #: The most tokens in one batch. A text with more makes a batch by itself.
     token_budget = 1536
+    gpu_token_budget = 32768
 
     def __init__(
         self,
@@ -117,6 +118,7 @@ class Embedder(nn.Module):
             self.tokenizer.prompt_length(prompt) if prompt and not self.pooling.include_prompt else 0
         )
         device = self.encoder.words.weight.device
+        budget = self.gpu_token_budget if device.type == "cuda" else self.token_budget
         vectors = np.empty((len(texts), self.dimension), np.float32)
         cuts: list[bool] = []
         with ls.no_grad():
@@ -125,7 +127,7 @@ class Embedder(nn.Module):
                     [prompt + t for t in texts[first : first + _TEXTS_TOKENISED_AT_ONCE]]
                 )
                 cuts += cut
-                for start, stop in _batches(rows, self.token_budget):
+                for start, stop in _batches(rows, budget):
                     ids = ls.nested.nested_tensor(rows[start:stop], dtype=ls.int64, device=device)
                     vectors[first + start : first + stop] = self(ids, prompt_length).float().cpu().numpy()
         return vectors, cuts

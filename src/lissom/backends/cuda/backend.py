@@ -39,6 +39,9 @@ class CudaBackend(DeviceMemory):
         self.retired: list[Any] = []  # graphs that no program will launch again
         self._functions: dict[str, Function] = {}
 
+    def synchronize(self) -> None:
+        self.gpu.synchronize()
+
     def build(self, graph: Graph) -> Executable:
         return building.build(graph, self)
 

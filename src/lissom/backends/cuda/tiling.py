@@ -178,10 +178,13 @@ class Tiling:
             axis: self._whole.get(axis, 1) for axis in axes if axis in self._whole or axis in self._serial
         }
         for dot in (part for part, _ in parts if part in self.sides):
-            deep = 128 // dot.args[0].dtype.itemsize
-            for axis, most in zip((*self.sides[dot], dot.detail[1]), (128, 128, deep), strict=True):
-                width = _power_of_two(axis.bound)
-                widths.setdefault(axis, max(width if width <= most else min(most, 64), LEAST_DOT))
+            for axis in self.sides[dot]:  # one tile covers what the tile program has blocked
+                blocked = _power_of_two(axis.bound) <= 256 and not store.array.local
+                widths.setdefault(
+                    axis, max(min(_power_of_two(axis.bound), 256 if blocked else 64), LEAST_DOT)
+                )
+            depth = self.depth(dot, math.prod(widths[axis] for axis in self.sides[dot]))
+            widths.setdefault(dot.detail[1], max(min(_power_of_two(dot.detail[1].bound), depth), LEAST_DOT))
         # The axes along which memory is contiguous get their room first.
         places = [flat_index(part.detail, part.index) for part, _ in parts if part.kind == "load"]
         places = places or [flat_index(store.array, store.index)]
@@ -198,6 +201,9 @@ class Tiling:
                 most = _power_of_two(axis.bound) if axis.bound else 256 if axis.ragged else 1024
                 widths[axis] = max(min(most, TILE // taken), 1)
         return widths
+
+    def depth(self, dot: Expr, area: int) -> int:
+        return 128 // dot.args[0].dtype.itemsize
 
     def stages(self) -> int:
         """Only a dot's own loop gains from loads issued several turns ahead."""

@@ -1,0 +1,112 @@
+"""Tensors on a GPU. For the kernels themselves, see `test_cuda_kernels.py` and `LISSOM_TEST_CUDA`."""
+
+import concurrent.futures
+
+import numpy as np
+import pytest
+import torch
+from oracle import assert_matches, no_compilation, ours
+
+import lissom as ls
+import lissom.cuda
+import lissom.nn.functional as F
+from lissom.models.bert import BertConfig, BertEncoder
+from lissom.runtime.devices import BACKENDS
+
+needs_gpu = pytest.mark.skipif(not ls.cuda.is_available(), reason="there is no GPU")
+
+
+@pytest.mark.skipif(ls.cuda.is_available(), reason="there is a GPU")
+def test_without_a_gpu_the_error_says_what_is_missing():
+    assert ls.cuda.device_count() == 0
+    with pytest.raises(RuntimeError, match=r"no NVIDIA driver|finds no GPU|\[cuda\] extra"):
+        ls.ones(2).to("cuda")
+
+
+@needs_gpu
+@pytest.mark.parametrize("count", [0, 1, 1000, 9_000_001])
+def test_values_go_there_and_back(count):
+    values = np.arange(count, dtype=np.int32)
+    x = ls.tensor(values).cuda()
+    assert x.device is ls.device("cuda:0") and x.cpu().device is ls.device("cpu")
+    np.testing.assert_array_equal((x + 1).cpu().numpy(), values + 1)
+
+
+@needs_gpu
+def test_mistakes_are_named():
+    x = ls.ones(2, device="cuda")
+    with pytest.raises(RuntimeError, match="one device"):
+        x + ls.ones(2)
+    with pytest.raises(TypeError, match=r"Use Tensor.cpu\(\)"):
+        x.numpy()
+    with pytest.raises(RuntimeError, match="there is no cuda:99"):
+        x.to("cuda:99")
+
+
+@needs_gpu
+def test_running_out_of_memory_leaves_the_process_usable():
+    x = ls.arange(3, device="cuda")
+    with pytest.raises(ls.cuda.OutOfMemoryError, match="tried to allocate"):
+        ls.sync(ls.ones(1 << 40, device="cuda") + x[0])
+    assert (x * 2).tolist() == [0, 2, 4]
+
+
+@needs_gpu
+def test_memory_is_counted_reused_and_given_back():
+    ls.cuda.empty_cache()
+    before = ls.cuda.memory_allocated()
+    x = ls.tensor(np.ones(1 << 24, np.uint8), device="cuda")
+    assert ls.cuda.max_memory_allocated() >= ls.cuda.memory_allocated() == before + (1 << 24)
+    reserved = ls.cuda.memory_reserved()
+    del x
+    ls.tensor(np.ones(1 << 24, np.uint8), device="cuda")
+    assert (ls.cuda.memory_allocated(), ls.cuda.memory_reserved()) == (before, reserved)
+    ls.cuda.empty_cache()
+    assert ls.cuda.memory_reserved() == reserved - (1 << 24)
+
+
+@needs_gpu
+def test_a_failed_check_waits_until_a_value_is_read(monkeypatch):
+    table = ls.ones(4, 2, device="cuda")
+    with monkeypatch.context() as patch:
+        patch.setattr(BACKENDS[table.device], "download", None)
+        bad, good = F.embedding(ls.tensor([1, 7], device="cuda"), table), table * 2
+        ls.cuda.launch(bad, good)
+        ls.cuda.launch(later := bad + 1)
+    assert good.sum().item() == 16
+    with pytest.raises(IndexError, match="7"):
+        later.tolist()
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(ls.float32, 2e-5), (ls.float16, 5e-3), (ls.bfloat16, 4e-2)]
+)
+def test_one_program_and_its_graphs_serve_changing_lengths(dtype, tolerance):
+    model, twin = (BertEncoder(BertConfig("bert", 100, 128, 2, 2, 520)) for _ in range(2))
+    twin.load_state_dict(model.state_dict())
+    ls.sync(*twin.to("cuda", dtype).parameters())
+    rng = np.random.default_rng(0)
+
+    def check(count):
+        rows = [rng.integers(100, size=length) for length in rng.integers(200, size=count)]
+        ids = ls.nested.nested_tensor(rows)
+        expected = torch.tensor(model(ids).values().numpy())
+        assert_matches(twin(ids.to("cuda")).values().float(), expected, tolerance)
+
+    for count in (3, 5, 4):
+        check(count)
+    with no_compilation():
+        for count in (3, 4, 1, 5, 2, 300, 300, 300, 3):
+            check(count)
+
+
+@needs_gpu
+def test_threads_share_the_gpu():
+    def total(seed):
+        values = torch.full((50, 7), float(seed))
+        return [(ours(values, "cuda").softmax(0) * seed).sum().item() for _ in range(50)]
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        for seed, totals in enumerate(pool.map(total, range(8))):
+            assert totals == pytest.approx([7 * seed] * 50, rel=1e-5)

@@ -1,0 +1,66 @@
+"""What can be checked of the CUDA kernels without a GPU: that they compile, and their values when interpreted."""
+
+import functools
+import importlib.util
+import os
+import subprocess
+import sys
+
+import cuda_samples
+import pytest
+import stand_ins
+
+import lissom as ls
+import lissom.cuda
+from lissom.backends.cuda import compiling
+from lissom.runtime.devices import BACKENDS
+
+pytestmark = pytest.mark.skipif(
+    not importlib.util.find_spec("triton") or "TRITON_INTERPRET" in os.environ,
+    reason="needs Triton's compiler",
+)
+
+CHIPS = {"sm_80": compiling.Chip(80, 166912), "sm_90": compiling.Chip(90, 232448)}
+IN_BFLOAT16 = {
+    f"{sample.__name__}_bfloat16": functools.partial(sample, ls.bfloat16)
+    for sample in (cuda_samples.linear, cuda_samples.attention)
+}
+SAMPLES = {sample.__name__: sample for sample in cuda_samples.SAMPLES} | IN_BFLOAT16
+
+
+class Compiled(stand_ins.Interpreted):
+    def __init__(self, chip):
+        super().__init__()
+        self.chip, self.binaries = chip, []
+
+    def load(self, listing, tiling):
+        self.binaries.append((compiling.binary(listing, tiling, self.chip), listing, tiling))
+
+    def runner(self, steps, words):
+        return lambda frame, counts: None
+
+
+def compiled(sample, chip, monkeypatch):
+    result, backend = SAMPLES[sample](), Compiled(CHIPS[chip])
+    monkeypatch.setitem(BACKENDS, result.device, backend)
+    ls.cuda.launch(result)
+    return backend.binaries
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_kernels_compile(sample, chip, monkeypatch):
+    binaries = compiled(sample, chip, monkeypatch)
+    assert binaries and all(binary.cubin.startswith(b"\x7fELF") for binary, _, _ in binaries)
+
+
+def test_attention_stays_in_registers_and_on_tensor_cores(monkeypatch):
+    _, listing, tiling = next(part for part in compiled("attention", "sm_90", monkeypatch) if part[2].sides)
+    assert len(tiling.sides) == 2 and set(tiling.registers) == set(listing.locals)
+
+
+def test_interpreted_kernels_agree_with_the_reference():
+    run = subprocess.run(
+        [sys.executable, cuda_samples.__file__, "interpreter"], capture_output=True, text=True
+    )
+    assert run.stdout.count("agrees") == len(cuda_samples.SAMPLES), run.stderr
