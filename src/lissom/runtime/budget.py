@@ -49,7 +49,8 @@ def _count_eager(change: int) -> None:
 
 
 def _weigh(node: Node) -> tuple[list[Node], int]:
-    nodes = walk([node])[0]
+    nodes = [node]
+    walk(nodes)
     reads = Counter(place for place in map(id, (source for part in nodes for source in part.inputs)))
     counts = references(nodes)
     ticks = 0

@@ -10,7 +10,7 @@ from typing import Any
 
 from lissom.backends.interface import Backend, Buffer
 from lissom.graph import layout, symbolic
-from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, UNSETTLED, Node, Op, leaf
+from lissom.graph.node import LEAF, UNSETTLED, Node, Op, leaf
 from lissom.runtime import counts, faults
 from lissom.runtime.devices import BACKENDS, LOCK
 from lissom.runtime.program import Program
@@ -20,20 +20,21 @@ MOST_STRUCTURES = 1024
 MOST_PROGRAMS = 32  # for one structure
 
 
-def walk(roots: Sequence[Node]) -> tuple[list[Node], list[Any]]:
-    """`roots` and their ancestors, and their structure: each node's token, then the places of its inputs."""
-    nodes = list(roots)
-    places = dict(zip(nodes, range(len(nodes)), strict=False))
-    key: list[Any] = [len(nodes)]
+def walk(nodes: list[Node]) -> list[Any]:
+    """Extends a list of roots with their ancestors. Gives their structure: each node's token, then the places
+    of its inputs."""
+    count = len(nodes)
+    places = {nodes[0]: 0} if count == 1 else {node: place for place, node in enumerate(nodes)}
+    key: list[Any] = [count]
     for node in nodes:
         key.append(node.sig.token)
         for source in node.inputs:
-            place = places.get(source)
-            if place is None:
-                place = places[source] = len(nodes)
+            place = places.setdefault(source, count)
+            if place == count:
                 nodes.append(source)
+                count += 1
             key.append(place)
-    return nodes, key
+    return key
 
 
 _IN_A_LIST = next(map(sys.getrefcount, [object()]))
@@ -51,7 +52,7 @@ class Structure:
             if nodes[place].inputs or not (nodes[place].op is LEAF or nodes[place].op.cheap)
         ]
         self.unheld = [reads[nodes[place]] + _IN_A_LIST for place in self.pending]
-        self.variants: dict[tuple[bool, ...], tuple[list[int], list[Program]]] = {}
+        self.variants: dict[tuple[bool, ...], list[Program]] = {}
         self.first_sizes = [node.sig.sizes for node in nodes]
         self.changing: set[symbolic.Slot] = set()
 
@@ -85,58 +86,59 @@ class Structure:
         graph = symbolic.generalise(
             nodes, [nodes[place] for place in outputs], {nodes[place] for place in pinned}, self.changing
         )
-        return Program(nodes, graph, backend, packed)
+        return Program(nodes, outputs, graph, backend, packed)
 
 
 _structures: dict[tuple[Any, ...], Structure] = {}
+
+
+def _run(nodes: list[Node]) -> None:
+    """Computes pending roots. The list becomes their walk, and the only place that refers to their ancestors."""
+    backend = BACKENDS[nodes[0].type.device]
+    parts = walk(nodes)
+    parts.append(backend)
+    structure = _structures.get(tuple(parts))
+    if structure is None:
+        if UNSETTLED in parts:
+            roots = nodes[: parts[0]]
+            counts.settle(nodes)
+            evaluate(*roots)
+            return
+        if len(_structures) >= MOST_STRUCTURES:
+            del _structures[next(iter(_structures))]
+        structure = _structures[tuple(parts)] = Structure(nodes, parts[0])
+    held = structure.held(nodes) if structure.pending else ()
+    programs = structure.variants.get(held)
+    if programs is None:
+        if len(structure.variants) >= MOST_PROGRAMS:
+            structure.variants.clear()
+        programs = structure.variants[held] = []
+    for program in programs:
+        if program.run(nodes):
+            return
+    program = structure.build(nodes, held, backend)
+    programs[MOST_PROGRAMS:] = [program]
+    if not program.run(nodes):
+        raise AssertionError("a new program's guards do not hold for the sizes that it was built from")
 
 
 def evaluate(*roots: Node) -> None:
     """Turns `roots`, which are distinct and on one device, into leaves."""
     with LOCK:
         pending = [root for root in roots if root.sig.op is not LEAF]
-        if not pending:
-            return
-        backend = BACKENDS[pending[0].type.device]
-        nodes, parts = walk(pending)
-        key = (backend, *parts)
-        structure = _structures.get(key)
-        if structure is None:
-            if UNSETTLED in parts:
-                counts.settle(nodes)
-                nodes.clear()
-                return evaluate(*pending)
-            if len(_structures) >= MOST_STRUCTURES:
-                del _structures[next(iter(_structures))]
-            structure = _structures[key] = Structure(nodes, len(pending))
-        held = structure.held(nodes) if structure.pending else ()
-        variant = structure.variants.get(held)
-        if variant is None:
-            if len(structure.variants) >= MOST_PROGRAMS:
-                structure.variants.clear()
-            variant = structure.variants[held] = (structure.kept(nodes, held)[0], [])
-        places, programs = variant
-        for program in programs:
-            buffers = program.run(nodes)
-            if buffers:
-                break
-        else:
-            program = structure.build(nodes, held, backend)
-            programs[MOST_PROGRAMS:] = [program]
-            buffers = program.run(nodes)
-        if program.checks or faults.SPOILED:
-            faults.mark(program, backend, nodes, [nodes[place] for place in places], buffers)
-        for place, buffer in zip(places, buffers, strict=False):
-            node = nodes[place]
-            node.become_leaf(node.type, buffer)
-            CLOCK.now += buffer.nbytes // BYTES_A_TICK
+        if pending:
+            _run(pending)
 
 
 def read(node: Node) -> Buffer:
     """The node's value. Raises the error of any failed check that it depends on."""
     if node.sig.op is not LEAF:
-        evaluate(node)
+        with LOCK:
+            if node.sig.op is not LEAF:  # another thread may have got there first
+                _run([node])
     buffer: Buffer = node.data
+    if buffer.flags:
+        faults.settle(buffer)
     if buffer.error:
         raise buffer.error()
     return buffer

@@ -10,8 +10,9 @@ from typing import Any
 from lissom.backends.arguments import define
 from lissom.backends.interface import Backend, Buffer
 from lissom.counting import COUNTS
-from lissom.graph.node import LEAF, SCALAR, Node
+from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, SCALAR, Node
 from lissom.graph.symbolic import Graph, slot_name
+from lissom.runtime import faults
 
 Packer = Callable[[Node, bool, int], Buffer]
 
@@ -21,13 +22,14 @@ def _interrupted() -> Exception:
 
 
 class Program:
-    """`run(nodes)` takes a walk of the same structure as the one it was built from. It gives the outputs'
-    buffers, or None if the guards do not hold."""
+    """`run(nodes)` takes a walk of the same structure as the one it was built from. If the guards hold,
+    it turns the nodes at `places` into leaves and gives True."""
 
-    def __init__(self, nodes: Sequence[Node], graph: Graph, backend: Backend, pack: Packer) -> None:
+    def __init__(
+        self, nodes: Sequence[Node], places: Sequence[int], graph: Graph, backend: Backend, pack: Packer
+    ) -> None:
         executable = backend.build(graph)
         COUNTS.programs += 1
-        self.checks = graph.checks
         self.listings = executable.listings
         self.updates = executable.updates
 
@@ -36,11 +38,7 @@ class Program:
             if node.sig.sizes:
                 names = "".join(f"{slot_name((place, dim))}, " for dim in range(len(node.sig.sizes)))
                 lines.append(f"{names}= nodes[{place}].sig.sizes")
-        lines += [f"if not ({guard}): return None" for guard in graph.guards]
-        self.size_names = graph.names
-        if graph.checks:
-            lines.append(f"program.sizes = ({''.join(f'{name}, ' for name in graph.names)})")
-        self.sizes: tuple[Any, ...] = ()  # those of the last run, for the messages of failed checks
+        lines += [f"if not ({guard}): return False" for guard in graph.guards]
 
         leaves = [place for place, node in enumerate(nodes) if node.op is LEAF]
         inputs = [f"nodes[{place}].data" for place in leaves]
@@ -62,7 +60,12 @@ class Program:
         lines.append(f"call({', '.join([*graph.names, *inputs, *scalars, *packed, *outputs])})")
         lines += [f"{name}.error = error_{name}" for name in updated]
         lines.append(f"counts.launches += {len(self.listings)}")
-        lines.append(f"return {', '.join(outputs)},")
+        marking = f"mark(nodes, [{', '.join(outputs)}], [{', '.join(graph.names)}])"
+        lines.append(marking if graph.checks else f"if spoiled: {marking}")
+        for place, name in zip(places, outputs, strict=False):
+            lines.append(f"nodes[{place}].become_leaf(nodes[{place}].type, {name})")
+        made = " + ".join(f"{name}.nbytes" for name in outputs[: len(places)])
+        lines += [f"clock.now += ({made}) // {BYTES_A_TICK}", "return True"]
 
         def writable(nodes: Sequence[Node], place: int, reads: int) -> Buffer:
             """The leaf's own buffer if only this graph holds it, else a copy."""
@@ -72,10 +75,11 @@ class Program:
             buffer.derived = None
             return buffer
 
+        names: dict[str, Any]
         names = {"allocate": backend.allocate, "call": executable.call, "pack": pack, "writable": writable}
-        self.run = define(
-            "run", ["nodes"], lines, {**names, "counts": COUNTS, "program": self, "interrupted": _interrupted}
-        )
+        names |= {"mark": faults.Tracker(graph, backend, places).mark, "spoiled": faults.SPOILED}
+        names |= {"counts": COUNTS, "clock": CLOCK, "interrupted": _interrupted}
+        self.run = define("run", ["nodes"], lines, names)
 
 
 _OWN = next(map(sys.getrefcount, [object()]))
