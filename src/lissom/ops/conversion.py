@@ -65,7 +65,7 @@ def to(
     copy: bool = False,
     memory_format: memory_format | None = None,
 ) -> Tensor:
-    """Takes a dtype, or a device and perhaps a dtype, or a tensor to match; then `non_blocking` and `copy`."""
+    """Takes a dtype, a device and perhaps a dtype, or a tensor to match; then `non_blocking` and `copy`."""
     flags = 0
     for arg in args:
         if isinstance(arg, Tensor):

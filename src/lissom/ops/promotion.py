@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from lissom.graph import layout
 from lissom.graph.layout import Result
@@ -60,8 +60,9 @@ class Formula(Op):
 
     `to_float` promotes integers to the default dtype, `to_bool` gives bools, `result` maps the common dtype
     to the result's, and `kinds` lists the kinds of dtype that it takes. The first `conditions` operands are
-    bools and the last `parameters` reach the formula uncast; neither take part in promotion. `checks` says
-    that the formula may check values. `without_bools` is advice to give when refusing any bool operand.
+    bools and the last `parameters` reach the formula uncast; neither take part in promotion. `numbers` says
+    which operands may be Python numbers, and `checks` that the formula may check values. `without_bools` is
+    advice to give when refusing any bool operand.
     """
 
     def __init__(
@@ -75,12 +76,13 @@ class Formula(Op):
         kinds: str = "buif",
         conditions: int = 0,
         parameters: int = 0,
+        numbers: Literal["none", "right", "some", "all"] = "some",
         checks: bool = False,
         without_bools: str = "",
     ) -> None:
         super().__init__(name, self._infer, self._expand)
         self.formula, self.to_float, self.to_bool, self.result = formula, to_float, to_bool, result
-        self.kinds, self.checks, self.without_bools = kinds, checks, without_bools
+        self.kinds, self.numbers, self.checks, self.without_bools = kinds, numbers, checks, without_bools
         self.conditions, self.promoted = conditions, slice(conditions, -parameters or None)
 
     def _infer(self, attrs: tuple[Any, ...], _: Shape, *types: Type) -> Result:
@@ -120,9 +122,11 @@ class Formula(Op):
         sig = MEMO.get(key)
         if sig is None:
             places = {t.device for t in types} - {None}
+            tensors = {"none": types, "right": types[:1]}.get(self.numbers, ())
+            if not (places or self.numbers == "all") or not all(t.device for t in tensors):
+                given = ", ".join(type(x).__name__ for x in operands)
+                raise TypeError(f"{self.name}(): expected a Tensor in place of a number, but got ({given})")
             if not places:
-                if len(operands) == 1:
-                    raise TypeError(f"{self.name}(): expected a Tensor, not {type(operands[0]).__name__}")
                 first = record(FILL, (CPU, common_dtype(types[self.promoted])), (), operands[0])
                 return self.of(first, *operands[1:], options=options)
             if len(places) == 2 and CPU in places:  # a 0-d tensor on the host goes with any device

@@ -24,8 +24,8 @@ from lissom.shapes import dtypes
 
 Tensor.__neg__ = unary("neg", primitive("neg"), kinds="uifc")  # type: ignore[assignment,method-assign]
 Tensor.__abs__ = unary("abs", abs, False, kinds="uifc", result=dtypes.dtype.to_real)  # type: ignore[assignment,method-assign]
-binary("mul", primitive("mul"), symbol="mul", kinds=ALL)
-true_divide = binary("true_divide", primitive("div"), symbol="truediv", to_float=True, kinds=ALL)
+binary("mul", primitive("mul"), symbol="mul", kinds=ALL, numbers="all")
+true_divide = binary("true_divide", primitive("div"), symbol="truediv", to_float=True, kinds=ALL, numbers="all")
 
 
 @method
@@ -55,10 +55,10 @@ def _check_factor(name: str, factor: Any, dtype: dtypes.dtype) -> None:
 
 
 def _sum_or_difference(name: str, **traits: Any) -> Callable[..., Tensor]:
-    op = Formula(name, primitive(name), kinds=ALL, **traits)
+    op = Formula(name, primitive(name), kinds=ALL, numbers="all", **traits)
     plain = op.binary()
     scaled = Formula(
-        name, lambda a, b, alpha: a.call(name, b * alpha.cast(b.dtype)), kinds=ALL, parameters=1, **traits
+        name, lambda a, b, alpha: a.call(name, b * alpha.cast(b.dtype)), kinds=ALL, numbers="all", parameters=1, **traits
     )
 
     def apply(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
@@ -147,7 +147,7 @@ def _remainder(a: Node, b: Node) -> Node:
     return _overshoots(a, b).where(_fmod(a, b) + b, _fmod(a, b))
 
 
-def _division(name: str, formula: Callable[[Node, Node], Node]) -> Callable[[Any, Any], Tensor]:
+def _division(name: str, formula: Callable[[Node, Node], Node], numbers: Any) -> Callable[[Any, Any], Tensor]:
     """An op for which an integer divisor of zero is an error."""
 
     def unless_by_zero(a: Node, b: Node) -> Node:
@@ -155,8 +155,8 @@ def _division(name: str, formula: Callable[[Node, Node], Node]) -> Callable[[Any
             return formula(a, b)
         return checked(formula(a, b), b.eq(0), b, RuntimeError, f"ZeroDivisionError in {name}")
 
-    plain = Formula(name, formula, kinds="uif").binary()
-    checking = Formula(name, unless_by_zero, kinds="uif", checks=True)
+    plain = Formula(name, formula, kinds="uif", numbers=numbers).binary()
+    checking = Formula(name, unless_by_zero, kinds="uif", numbers=numbers, checks=True)
 
     def apply(input: Any, other: Any) -> Tensor:
         if type(other) not in (int, float):
@@ -170,11 +170,11 @@ def _division(name: str, formula: Callable[[Node, Node], Node]) -> Callable[[Any
     return apply
 
 
-floor_divide = in_place(public(_division("floor_divide", _floor_divide)))
+floor_divide = in_place(public(_division("floor_divide", _floor_divide, "all")))
 operator("floordiv", floor_divide)
-operator("mod", in_place(public(_division("remainder", _remainder))))
-in_place(public(_division("fmod", _fmod)))
-_DIVISIONS = {None: true_divide, "floor": floor_divide, "trunc": _division("div", _trunc_divide)}
+operator("mod", in_place(public(_division("remainder", _remainder, "some"))))
+in_place(public(_division("fmod", _fmod, "right")))
+_DIVISIONS = {None: true_divide, "floor": floor_divide, "trunc": _division("div", _trunc_divide, "all")}
 
 
 @in_place
@@ -192,11 +192,12 @@ def _power(base: Node, exponent: Node) -> Node:
         return base | ~exponent
     if not base.dtype.is_integer:
         return base.call("pow", exponent)
-    # Square and multiply. Past 63, a base other than 0, 1 or -1 overflows, and for those parity decides.
+    # Square and multiply. Past 63, an even base overflows to 0, and for 1 or -1 parity decides.
     bits = exponent.gt(63).where((exponent & 1) | 62, exponent) if base.dtype.itemsize > 1 else exponent
     result, factor = base.constant(1), base
     for bit in range(6 if base.dtype.itemsize > 1 else 8):
         result, factor = (bits & (1 << bit)).ne(0).where(result * factor, result), factor * factor
+    result = (exponent.gt(63) & (base & 1).eq(0)).where(0, result)
     return exponent.ge(0).where(result, abs(base).eq(1).where((exponent & 1).eq(0).where(1, base), 0))
 
 

@@ -12,10 +12,10 @@ from lissom.ops.registry import also_named, check_tensor, function, in_place, pu
 from lissom.shapes import dtypes
 from lissom.shapes.limits import check_fits, finfo
 
-maximum = binary("maximum", primitive("maximum"), updates=False)
-minimum = binary("minimum", primitive("minimum"), updates=False)
-binary("fmax", lambda a, b: (a.lt(b) | a.ne(a)).where(b, a), updates=False)
-binary("fmin", lambda a, b: (b.lt(a) | a.ne(a)).where(b, a), updates=False)
+maximum = binary("maximum", primitive("maximum"), updates=False, numbers="none")
+minimum = binary("minimum", primitive("minimum"), updates=False, numbers="none")
+binary("fmax", lambda a, b: (a.lt(b) | a.ne(a)).where(b, a), updates=False, numbers="none")
+binary("fmin", lambda a, b: (b.lt(a) | a.ne(a)).where(b, a), updates=False, numbers="none")
 relu = unary("relu", lambda x: x.call("maximum", 0), kinds="uif")
 
 _WHERE = Formula("where", Node.where, conditions=1, kinds=ALL)
@@ -46,6 +46,8 @@ _MASKED_FILL = Formula(
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     check_tensor("masked_fill", input, mask)
     check_fill_value("masked_fill_", value, input.dtype)
+    if isinstance(value, Tensor) and value.dtype.is_complex and not input.dtype.is_complex:
+        raise RuntimeError(f"masked_fill: a complex value cannot be converted to type {input.dtype}")
     return _MASKED_FILL.of(mask, input, value).contiguous()
 
 

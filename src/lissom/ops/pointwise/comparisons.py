@@ -13,9 +13,9 @@ from lissom.ops.registry import also_named, check_tensor, public
 from lissom.shapes import dtypes
 
 for _name in ("eq", "ne"):
-    binary(_name, getattr(Node, _name), symbol=_name, to_bool=True, kinds=ALL)
+    binary(_name, getattr(Node, _name), symbol=_name, to_bool=True, kinds=ALL, numbers="right")
 for _name, _long in {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}.items():
-    binary(_name, getattr(Node, _name), symbol=_name, to_bool=True)
+    binary(_name, getattr(Node, _name), symbol=_name, to_bool=True, numbers="right")
     also_named(_name, _long)
 also_named("ne", "not_equal")
 
@@ -78,7 +78,7 @@ def _on_truth(name: str) -> Callable[[Node, Node], Node]:
 
 for _name in ("and", "or", "xor"):
     binary(f"bitwise_{_name}", primitive(_name), symbol=_name, kinds="bui")
-    binary(f"logical_{_name}", _on_truth(_name), to_bool=True, kinds=ALL)
+    binary(f"logical_{_name}", _on_truth(_name), to_bool=True, kinds=ALL, numbers="none")
 unary("logical_not", lambda x: x.eq(0), to_bool=True, kinds=ALL)
 Tensor.__invert__ = unary("bitwise_not", primitive("not"), kinds="bui")  # type: ignore[assignment,method-assign]
 

@@ -16,9 +16,9 @@ from lissom.shapes import dtypes
 
 for _name in sorted(LIBRARY - {"pow", "atan2", "hypot"} | {"sqrt"}):
     unary(_name, primitive(_name), to_float=True, kinds="fc" if _name in complex_functions.RULES else "f")
-binary("atan2", primitive("atan2"), to_float=True)
-binary("hypot", primitive("hypot"), kinds="f")
-binary("copysign", primitive("copysign"), to_float=True)
+binary("atan2", primitive("atan2"), to_float=True, numbers="none")
+binary("hypot", primitive("hypot"), kinds="f", numbers="none")
+binary("copysign", primitive("copysign"), to_float=True, numbers="right")
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"):
     also_named(f"a{_name}", f"arc{_name}")
 
@@ -58,7 +58,7 @@ def _logaddexp(a: Node, b: Node) -> Node:
     return larger + a.eq(b).where(0, smaller - larger).call("exp").call("log1p")
 
 
-binary("logaddexp", _logaddexp, updates=False, kinds="fc")
+binary("logaddexp", _logaddexp, updates=False, kinds="fc", numbers="none")
 binary("xlogy", lambda x, y: (x.eq(0) & y.eq(y)).where(0, x * y.call("log")), to_float=True)
 
 
@@ -104,7 +104,14 @@ def _angle(x: Node) -> Node:
 unary("sign", _sign)
 unary("sgn", _sign, kinds=ALL)
 unary("angle", _angle, updates=False, to_float=True, kinds=ALL, result=dtypes.dtype.to_real)
-unary("conj_physical", lambda x: x.call("conj") if x.dtype.is_complex else x, kinds=ALL)
+_conj = Formula("conj_physical", primitive("conj"), kinds="c").unary()
+
+
+@in_place
+@public
+def conj_physical(input: Tensor) -> Tensor:
+    check_tensor("conj_physical", input)
+    return _conj(input) if input.dtype.is_complex else input
 
 
 def _polar(size: Node, angle: Node) -> Node:
