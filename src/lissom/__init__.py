@@ -3,9 +3,10 @@
 import math as _math
 from typing import TYPE_CHECKING, Any
 
-from lissom import autograd, nested, ops
+from lissom import autograd, cuda, linalg, nested, ops
 from lissom.autograd import enable_grad, inference_mode, is_grad_enabled, no_grad
 from lissom.counting import counters
+from lissom.cuda import OutOfMemoryError
 from lissom.handles.tensor import Size, Tensor
 from lissom.ops import return_types
 from lissom.runtime.budget import eager
@@ -34,12 +35,14 @@ if TYPE_CHECKING:
 
 
 __all__ = [
+    "OutOfMemoryError",
     "Size",
     "StorageInfo",
     "Tensor",
     "autograd",
     "backend",
     "counters",
+    "cuda",
     "device",
     "dtype",
     "eager",
@@ -48,6 +51,7 @@ __all__ = [
     "inference_mode",
     "is_grad_enabled",
     "layout",
+    "linalg",
     "memory_format",
     "nested",
     "nn",

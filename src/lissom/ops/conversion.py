@@ -9,7 +9,6 @@ from lissom.graph.node import Node, Op
 from lissom.handles.recording import wrap_in_format
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.writes import write
-from lissom.ops.creation import placement
 from lissom.ops.promotion import check_fill_value
 from lissom.ops.registry import check_tensor, function, method, public, utility
 from lissom.ops.transfer import transfer
@@ -31,6 +30,11 @@ def set_default_dtype(dtype: dtypes.dtype) -> None:
 @utility
 def is_tensor(value: Any) -> bool:
     return isinstance(value, Tensor)
+
+
+def _device(name: Any) -> devices.device:
+    """A bare number names a GPU."""
+    return (devices.device("cuda", name) if isinstance(name, int) else devices.device(name)).concrete
 
 
 def _laid_out(node: Node, like: Tensor, format: memory_format | None) -> Tensor:
@@ -78,7 +82,7 @@ def to(
             device = arg
     source = self._type
     dtype = source.dtype if dtype is None else dtypes.from_python(dtype)
-    place = source.device if device is None else placement(device, None)[0]
+    place = source.device if device is None else _device(device)
     if place is not source.device:
         return _laid_out(transfer(to(self, dtype), place)._read(), self, memory_format)
     if dtype is source.dtype:
@@ -97,16 +101,14 @@ def type_as(self: Tensor, other: Tensor) -> Tensor:
 
 @method
 def cpu(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
-    return to(
-        self, device=None if self._type.device is devices.CPU else devices.CPU, memory_format=memory_format
-    )
+    return to(self, device=devices.CPU, memory_format=memory_format)
 
 
 @method
 def cuda(
     self: Tensor, device: Any = None, non_blocking: bool = False, memory_format: memory_format | None = None
 ) -> Tensor:
-    place = devices.device("cuda" if device is None else device)
+    place = _device("cuda" if device is None else device)
     if place.type != "cuda":
         raise RuntimeError(f"cuda(): expected a CUDA device, not {place}")
     return to(self, device=place, memory_format=memory_format)
