@@ -23,7 +23,7 @@ class _Info:
 
     def __repr__(self) -> str:
         fields = (
-            f"{name}={value:{'g' if isinstance(value, float) else ''}}"
+            f"{name}={value:{'' if isinstance(value, str) else 'g'}}"
             for name, value in vars(self).items()
             if name != "bits"
         )
