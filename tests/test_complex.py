@@ -40,7 +40,9 @@ def test_programs(program, dtype):
     assert_same(program(ls, ours(z)), program(torch, z))
 
 
-@pytest.mark.parametrize("name", "sqrt log log1p asin acos atan asinh acosh atanh tanh expm1".split())
+@pytest.mark.parametrize(
+    "name", ["sqrt", "log", "log1p", "asin", "acos", "atan", "asinh", "acosh", "atanh", "tanh", "expm1"]
+)
 def test_the_sign_of_zero_picks_the_side_of_a_cut(name):
     parts = torch.tensor([0.0, -0.0, 1e-9, 0.5, -0.5, 3.0, -3.0, 400.0], dtype=torch.float64)
     z = torch.view_as_complex(torch.cartesian_prod(parts, parts).contiguous())

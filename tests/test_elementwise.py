@@ -11,7 +11,26 @@ from oracle import assert_matches, no_compilation, ours
 import lissom as ls
 
 EDGES = [0.0, -0.0, 0.5, -1.0, 2.5, -7.0, 1e-8, 100.0, math.inf, -math.inf, math.nan]
-OPERATORS = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift eq ne lt le gt ge".split()
+OPERATORS = [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "and_",
+    "or_",
+    "xor",
+    "lshift",
+    "rshift",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+]
 
 
 def pairs(values, dtype):
@@ -40,7 +59,9 @@ def test_unknown_operands_are_left_to_python():
             attempt()
 
 
-@pytest.mark.parametrize("name", "floor_divide remainder fmod xlogy logaddexp fmax fmin isclose".split())
+@pytest.mark.parametrize(
+    "name", ["floor_divide", "remainder", "fmod", "xlogy", "logaddexp", "fmax", "fmin", "isclose"]
+)
 def test_zeros_infinities_and_nan(name):
     a, b = pairs(EDGES, torch.float32)
     actual = torch.tensor(getattr(ls, name)(ours(a), ours(b)).tolist())
@@ -48,7 +69,9 @@ def test_zeros_infinities_and_nan(name):
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int8])
-@pytest.mark.parametrize("name", "bitwise_left_shift bitwise_right_shift floor_divide remainder pow".split())
+@pytest.mark.parametrize(
+    "name", ["bitwise_left_shift", "bitwise_right_shift", "floor_divide", "remainder", "pow"]
+)
 def test_the_ends_of_the_integers(name, dtype):
     a, b = pairs([1, -1, 2, 3, 7, 8, 64, 127, -128], dtype)
     assert_matches(getattr(ls, name)(ours(a), ours(b)), getattr(torch, name)(a, b))
@@ -61,10 +84,14 @@ def test_integer_division_by_zero(mode):
             attempt().tolist()
 
 
-def test_an_operand_that_overlaps_the_target_is_read_first(mode):
+def test_overlap_with_the_target(mode):
     x = ls.tensor([1, 2, 3, 4])
-    x[1:] += x[:-1]
-    assert x.tolist() == [1, 3, 5, 7]
+    x += x
+    x[:2] *= x[2:]
+    assert x.tolist() == [12, 32, 6, 8]
+    for attempt in (lambda: x[1:].add_(x[:-1]), lambda: ls.neg(x[1:], out=x[:-1])):
+        with pytest.raises(RuntimeError, match="single memory location"):
+            attempt()
     with pytest.raises(RuntimeError, match="single memory location"):
         x[:1].expand(3).add_(1)
 

@@ -16,7 +16,9 @@ from lissom.shapes import dtypes
 from lissom.shapes.dtypes import float32, int32, int64
 
 # A Python complex number, from the scalars of its parts.
-NUMBER = Op("complex", lambda *_: (dtypes.complex128, ()), lambda _, __, a, b: a.call("complex", b), cheap=True)
+NUMBER = Op(
+    "complex", lambda *_: (dtypes.complex128, ()), lambda _, __, a, b: a.call("complex", b), cheap=True
+)
 
 _MOVES = (layout.ARRANGE, layout.EXPAND, layout.RESHAPE, layout.PACK, layout.UNPACK, layout.GATHER)
 
@@ -85,7 +87,9 @@ class WithoutComplex:
         if op is layout.PUT and attrs[0] is None:
             return self._put(node)
         if op is layout.PUT and attrs[0] == "add":
-            return Parts(*(op(attrs, node.sig.sizes, *pair, *args[2:]) for pair in zip(*args[:2], strict=True)))
+            return Parts(
+                *(op(attrs, node.sig.sizes, *pair, *args[2:]) for pair in zip(*args[:2], strict=True))
+            )
         how = attrs[0] if op.name in ("reduce", "scan") else None
         if op in _MOVES or op is reductions.CHECKED or how == "add":
             return args[0].each(redo)

@@ -24,7 +24,7 @@ SIMPLE = frozenset(
 )
 # Slow instructions.
 #   div        floats only
-#   quot, rem  integer division towards zero and its remainder; never trap, and mean nothing for a zero divisor
+#   quot, rem  integer division towards zero and its remainder; never trap, and mean nothing if dividing by 0
 #   fmod       the exact remainder of floats, with the dividend's sign
 SLOW = frozenset({"div", "sqrt", "quot", "rem", "fmod"})
 # Functions of float32 or float64 that `compiler.mathlib` can spell with the primitives above.

@@ -1,4 +1,4 @@
-"""Rewrites of a graph of primitives that never change a value: shared work is merged and idle steps dropped."""
+"""Rewrites of a graph of primitives that change no value: shared work is merged and idle steps dropped."""
 
 from __future__ import annotations
 

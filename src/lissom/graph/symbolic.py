@@ -46,7 +46,7 @@ def slot_name(slot: Slot) -> str:
 def generalise(
     nodes: Sequence[Node], outputs: Sequence[Node], pinned: set[Node], changing: set[Slot]
 ) -> Graph:
-    """The most general form of the recorded `nodes`. Feature sizes are built in, except those in `changing`."""
+    """The most general form of `nodes`. Feature sizes are built in, except those in `changing`."""
     places = {node: place for place, node in enumerate(nodes)}
     order = topological(outputs)
     assumptions = Assumptions()

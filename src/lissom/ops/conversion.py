@@ -82,7 +82,7 @@ def to(
             device = arg
     source = self._type
     dtype = source.dtype if dtype is None else dtypes.from_python(dtype)
-    place = source.device if device is None else _device(device)
+    place = self.device if device is None else _device(device)
     if place is not source.device:
         return _laid_out(transfer(to(self, dtype), place)._read(), self, memory_format)
     if dtype is source.dtype:
@@ -132,8 +132,6 @@ for _name, _dtype in {"byte": dtypes.uint8, "char": dtypes.int8, **dtypes.SHORT_
 
 @method
 def copy_(self: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
-    if isinstance(other, Tensor) and other._type.device is not self._type.device:
-        other = to(other, device=self._type.device)
     return write(self, other)
 
 
@@ -143,9 +141,9 @@ def fill_(self: Tensor, value: Any) -> Tensor:
     if isinstance(value, Tensor) and self._view and 0 in self._view.strides:
         # Elements that share memory may be filled, as they all get the same value.
         once = tuple([slice(1 if stride == 0 else None) for stride in self._view.strides])
-        copy_(self[once], value)
+        write(self[once], value)
         return self
-    return copy_(self, value)
+    return write(self, value)
 
 
 @function

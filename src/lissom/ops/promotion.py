@@ -49,7 +49,7 @@ def check_fill_value(name: str, value: Any, dtype: dtype) -> None:
     """Refuses all but a 0-d tensor, or a number that `dtype` holds."""
     if isinstance(value, Tensor) and value.ndim:
         raise RuntimeError(
-            f"{name} only supports a 0-dimensional value tensor, but got tensor with {value.ndim} dimension(s)."
+            f"{name} only supports a 0-d value tensor, but got one with {value.ndim} dimension(s)."
         )
     check_fits(value, dtype)
 
@@ -97,7 +97,9 @@ class Formula(Op):
             (node.cast(common) if node.type.device or self.to_bool else node).cast(common.compute)
             for node in nodes[self.promoted]
         ]
-        return finish(self.formula(*values, *options), *self._infer(attrs, (), *[node.type for node in nodes]))
+        return finish(
+            self.formula(*values, *options), *self._infer(attrs, (), *[node.type for node in nodes])
+        )
 
     def resolve(
         self, key: tuple[Any, ...], types: Sequence[Type], options: tuple[Any, ...] = ()

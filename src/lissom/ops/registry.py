@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lissom.handles.tensor import Tensor
-from lissom.handles.writes import write
+from lissom.handles.writes import check_overlap, write
 from lissom.shapes import dtypes
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -48,6 +48,9 @@ def function(fn: F) -> F:
 
 def _call_into(out: Any, fn: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if isinstance(out, Tensor):
+        for other in args:
+            if isinstance(other, Tensor) and other._type.shape == out._type.shape:
+                check_overlap(out, other)
         # Factories, and reductions that take a dtype, work in that of `out`.
         parameters = inspect.signature(fn).parameters
         for name in ("dtype", "device"):
@@ -82,9 +85,13 @@ def write_out(out: Any, result: Any) -> Any:
     return write(out, result)
 
 
+def attach(name: str, value: Any) -> None:
+    setattr(Tensor, name, value)
+
+
 def method(fn: F) -> F:
     """Attaches `fn` as `Tensor.<name>`."""
-    setattr(Tensor, fn.__name__, fn)
+    attach(fn.__name__, fn)
     return fn
 
 
@@ -128,6 +135,8 @@ def in_place(fn: F) -> F:
     """Attaches `Tensor.<name>_`."""
 
     def updating(self: Tensor, *args: Any, **keywords: Any) -> Tensor:
+        for other in args:
+            check_overlap(self, other)
         return write_result(self, fn(self, *args, **keywords))
 
     updating.__name__ = updating.__qualname__ = f"{fn.__name__}_"
@@ -143,7 +152,7 @@ def also_named(name: str, *others: str) -> None:
             FUNCTIONS[other] = FUNCTIONS[name]
         for suffix in ("", "_"):
             if hasattr(Tensor, name + suffix):
-                setattr(Tensor, other + suffix, getattr(Tensor, name + suffix))
+                attach(other + suffix, getattr(Tensor, name + suffix))
 
 
 def operator(symbol: str, fn: Callable[..., Tensor], reflected: bool = True) -> None:
@@ -155,13 +164,15 @@ def operator(symbol: str, fn: Callable[..., Tensor], reflected: bool = True) -> 
     attach_operator(symbol, fn.__name__, forward, reflected)
 
 
-def attach_operator(symbol: str, name: str, forward: Callable[[Any, Any], Any], reflected: bool = True) -> None:
+def attach_operator(
+    symbol: str, name: str, forward: Callable[[Any, Any], Any], reflected: bool = True
+) -> None:
     """The same for the op `name`, given a function that answers `NotImplemented` by itself."""
-    setattr(Tensor, f"__{symbol}__", forward)
+    attach(f"__{symbol}__", forward)
     if reflected:
-        setattr(Tensor, f"__r{symbol}__", lambda self, other: forward(other, self))
+        attach(f"__r{symbol}__", lambda self, other: forward(other, self))
         if hasattr(Tensor, f"{name}_"):
-            setattr(Tensor, f"__i{symbol}__", getattr(Tensor, f"{name}_"))
+            attach(f"__i{symbol}__", getattr(Tensor, f"{name}_"))
 
 
 def is_operand(value: Any) -> bool:

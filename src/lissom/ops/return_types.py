@@ -14,5 +14,5 @@ def _describe(results: Any) -> str:
 def define(name: str, *fields: str) -> Any:
     """The class `return_types.<name>`, which is called with one argument a field."""
     kind: Any = collections.namedtuple(name, fields, module=__name__)  # type: ignore[misc]
-    kind.__repr__ = _describe
+    kind.__repr__ = _describe  # type: ignore[method-assign]
     return globals().setdefault(name, kind)

@@ -12,6 +12,7 @@ from lissom.ops.pointwise.forms import ALL, binary, primitive, unary
 from lissom.ops.promotion import Formula, result_type
 from lissom.ops.registry import (
     also_named,
+    attach,
     attach_operator,
     check_tensor,
     function,
@@ -22,10 +23,12 @@ from lissom.ops.registry import (
 )
 from lissom.shapes import dtypes
 
-Tensor.__neg__ = unary("neg", primitive("neg"), kinds="uifc")  # type: ignore[assignment,method-assign]
-Tensor.__abs__ = unary("abs", abs, False, kinds="uifc", result=dtypes.dtype.to_real)  # type: ignore[assignment,method-assign]
+attach("__neg__", unary("neg", primitive("neg"), kinds="uifc"))
+attach("__abs__", unary("abs", abs, False, kinds="uifc", result=dtypes.dtype.to_real))
 binary("mul", primitive("mul"), symbol="mul", kinds=ALL, numbers="all")
-true_divide = binary("true_divide", primitive("div"), symbol="truediv", to_float=True, kinds=ALL, numbers="all")
+true_divide = binary(
+    "true_divide", primitive("div"), symbol="truediv", to_float=True, kinds=ALL, numbers="all"
+)
 
 
 @method
@@ -42,14 +45,16 @@ def positive(input: Tensor) -> Tensor:
     return input
 
 
-Tensor.__pos__ = positive  # type: ignore[attr-defined]
+attach("__pos__", positive)
 
 
 def _check_factor(name: str, factor: Any, dtype: dtypes.dtype) -> None:
     if isinstance(factor, bool) and dtype is not dtypes.bool_:
         raise RuntimeError(f"Boolean {name} only supported for Boolean results.")
     if isinstance(factor, float) and dtype.category < 2:
-        raise RuntimeError(f"For integral input tensors, argument {name} must not be a floating point number.")
+        raise RuntimeError(
+            f"For integral input tensors, argument {name} must not be a floating point number."
+        )
     if isinstance(factor, complex) and not dtype.is_complex:
         raise RuntimeError(f"For non-complex input tensors, argument {name} must not be a complex number.")
 
@@ -58,7 +63,12 @@ def _sum_or_difference(name: str, **traits: Any) -> Callable[..., Tensor]:
     op = Formula(name, primitive(name), kinds=ALL, numbers="all", **traits)
     plain = op.binary()
     scaled = Formula(
-        name, lambda a, b, alpha: a.call(name, b * alpha.cast(b.dtype)), kinds=ALL, numbers="all", parameters=1, **traits
+        name,
+        lambda a, b, alpha: a.call(name, b * alpha.cast(b.dtype)),
+        kinds=ALL,
+        numbers="all",
+        parameters=1,
+        **traits,
     )
 
     def apply(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:

@@ -9,7 +9,7 @@ from lissom.graph.node import Node
 from lissom.handles.tensor import Tensor
 from lissom.ops.pointwise.forms import ALL, binary, primitive, unary
 from lissom.ops.promotion import Formula
-from lissom.ops.registry import also_named, check_tensor, public
+from lissom.ops.registry import also_named, attach, check_tensor, public
 from lissom.shapes import dtypes
 
 for _name in ("eq", "ne"):
@@ -80,7 +80,7 @@ for _name in ("and", "or", "xor"):
     binary(f"bitwise_{_name}", primitive(_name), symbol=_name, kinds="bui")
     binary(f"logical_{_name}", _on_truth(_name), to_bool=True, kinds=ALL, numbers="none")
 unary("logical_not", lambda x: x.eq(0), to_bool=True, kinds=ALL)
-Tensor.__invert__ = unary("bitwise_not", primitive("not"), kinds="bui")  # type: ignore[assignment,method-assign]
+attach("__invert__", unary("bitwise_not", primitive("not"), kinds="bui"))
 
 
 def _shift(name: str) -> Callable[[Node, Node], Node]:
