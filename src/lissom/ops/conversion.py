@@ -84,7 +84,7 @@ def to(
     dtype = source.dtype if dtype is None else dtypes.from_python(dtype)
     place = self.device if device is None else _device(device)
     if place is not source.device:
-        return _laid_out(transfer(to(self, dtype), place)._read(), self, memory_format)
+        return to(transfer(to(self, dtype), place), memory_format=memory_format)
     if dtype is source.dtype:
         suits = memory_format in (None, preserve_format) or memory_format is self.suggest_memory_format()
         return self if suits and not copy else clone(self, memory_format=memory_format)
