@@ -15,8 +15,9 @@ from lissom.handles.view import View
 from lissom.shapes import dtypes, formats, names, strides
 from lissom.shapes.devices import CPU
 from lissom.shapes.memo import MEMO, remember
-from lissom.shapes.sizes import Shape
+from lissom.shapes.sizes import Shape, same_shape
 from lissom.shapes.strides import Strides
+from lissom.shapes.symint import is_unknown, settled
 
 _SCALARS = {
     kind: signature(SCALAR, dtype, ())
@@ -34,6 +35,8 @@ def operand(value: Any) -> Node:
             return value
         if isinstance(value, np.ndarray):
             return upload(value, type_of(dtypes.from_numpy(value.dtype), value.shape, CPU))
+        if is_unknown(value) and value >= 0:
+            return layout.size(settled(value))
         plain = value.item() if isinstance(value, np.generic) else value
         if isinstance(plain, complex):
             return NUMBER(None, (), operand(plain.real), operand(plain.imag))
@@ -68,7 +71,7 @@ def wrap_like(node: Node, operands: tuple[Any, ...]) -> Tensor:
     else:
         return wrap(node)
     tensors = [x for x in operands if isinstance(x, Tensor)]
-    if node.type.ragged:
+    if node.type.ragged or (node.type.unsettled and len(node.shape) == 1):
         result = wrap(node)
     else:
         key = (wrap_like, node.type, *[x._view or x._type for x in tensors])
@@ -82,6 +85,13 @@ def wrap_like(node: Node, operands: tuple[Any, ...]) -> Tensor:
 
 def wrap_in_format(node: Node, format: formats.memory_format, like: Tensor | None = None) -> Tensor:
     """A new tensor in this memory format. `preserve_format` follows `like`, which has the node's shape."""
+    if (
+        node.type.unsettled
+        and format is formats.preserve_format
+        and like is not None
+        and like._layout().usual
+    ):
+        return wrap(node)
     steps = formats.strides_for(format, node.shape, None if like is None else like.stride())
     return wrap(node) if node.type.ragged else wrap_strided(node, steps)
 
@@ -93,6 +103,8 @@ def wrap_in_order(node: Node, order: tuple[int, ...]) -> Tensor:
 
 def wrap_strided(node: Node, steps: Strides) -> Tensor:
     """A new dense tensor with these strides, which leave no gaps."""
+    if node.type.unsettled and same_shape(steps, strides.dense_strides(node.shape)):
+        return wrap(node)
     key = (wrap_strided, node.type, steps)
     store, view = MEMO.get(key) or remember(key, _storing(node.type, steps))
     result = wrap(Node(store, (node,)) if store else node)

@@ -18,6 +18,7 @@ from lissom.shapes.memo import MEMO, remember
 from lissom.shapes.names import Names, place_of
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.strides import StorageInfo
+from lissom.shapes.symint import shown
 
 
 class Size(tuple[Any, ...]):
@@ -102,14 +103,15 @@ class Tensor:
 
     @property
     def shape(self) -> Size:
-        return Size(self._type.shape)
+        type = self._type
+        return Size(map(shown, type.shape) if type.unsettled else type.shape)
 
     @overload
     def size(self) -> Size: ...
     @overload
     def size(self, dim: int | str) -> Any: ...
     def size(self, dim: int | str | None = None) -> Any:
-        return Size(self._type.shape) if dim is None else self._type.shape[self._existing(dim)]
+        return self.shape if dim is None else shown(self._type.shape[self._existing(dim)])
 
     def _existing(self, dim: int | str) -> int:
         if isinstance(dim, str):
@@ -136,7 +138,7 @@ class Tensor:
     ndim = property(dim)
 
     def numel(self) -> int:
-        return self._type.numel
+        return shown(self._type.numel)
 
     @property
     def dtype(self) -> dtypes.dtype:
@@ -164,10 +166,11 @@ class Tensor:
     itemsize = property(element_size)
 
     def stride(self, dim: int | str | None = None) -> Any:
-        return self._layout().strides if dim is None else self._layout().strides[self._existing(dim)]
+        strides = tuple(map(shown, self._layout().strides))
+        return strides if dim is None else strides[self._existing(dim)]
 
     def storage_offset(self) -> int:
-        return self._view.offset if self._view else 0
+        return shown(self._view.offset) if self._view else 0
 
     def is_contiguous(self, memory_format: formats.memory_format = formats.contiguous_format) -> bool:
         if memory_format in (formats.contiguous_format, formats.preserve_format):

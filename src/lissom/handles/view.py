@@ -8,7 +8,7 @@ from lissom.graph import layout, windows
 from lissom.graph.node import Node, Op, Signature, Type, signature
 from lissom.shapes import strides as strided
 from lissom.shapes.dtypes import dtype
-from lissom.shapes.sizes import Shape
+from lissom.shapes.sizes import Shape, same_shape
 from lissom.shapes.strides import Strides
 
 _REVERSIBLE = (layout.ARRANGE, layout.RESHAPE, layout.PACK, layout.UNPACK, windows.RETYPE)
@@ -24,7 +24,7 @@ class View:
     `flags` are elementwise ops that undo themselves, such as conjugation. They apply after the steps.
     """
 
-    __slots__ = ("contiguous", "exact", "flags", "offset", "root", "steps", "strides", "type", "usual")
+    __slots__ = ("_contiguous", "exact", "flags", "offset", "root", "steps", "strides", "type", "usual")
 
     def __init__(
         self,
@@ -42,10 +42,15 @@ class View:
         self.strides = strided.packed_strides(root.shape) if strides is None else strides
         self.offset = offset
         self.exact = exact
-        self.usual = strides is None or strides == strided.dense_strides(self.type.shape)  # as if it were new
-        self.contiguous = not steps or (
-            exact and (self.usual or strided.is_contiguous(self.type.shape, self.strides))
-        )
+        # Whether it is known to have the strides of a new tensor.
+        self.usual = strides is None or same_shape(strides, strided.dense_strides(self.type.shape))
+        self._contiguous = True if not steps or (exact and self.usual) else None
+
+    @property
+    def contiguous(self) -> bool:
+        if self._contiguous is None:  # not before it is asked, as it may compute an unknown size
+            self._contiguous = self.exact and strided.is_contiguous(self.type.shape, self.strides)
+        return self._contiguous
 
     def then(
         self, op: Op, attrs: Any, values: Shape, strides: Strides, shift: Any = 0, exact: bool = True

@@ -110,16 +110,22 @@ def check_overlap(target: Tensor, source: Any) -> None:
         )
 
 
+def check_no_overlap(target: Tensor) -> None:
+    view = target._view
+    if view and not view.contiguous and strides.overlaps_itself(view.type.shape, view.strides):
+        raise RuntimeError(
+            "unsupported operation: more than one element of the written-to tensor refers to a single "
+            "memory location. Please clone() the tensor before performing the operation."
+        )
+
+
 def write(target: Tensor, value: Any) -> Tensor:
     """Sets `target`'s elements to `value`, a tensor or a number, cast and broadcast."""
     view, cell = target._view, target._cell or target._storage()
     node, type, named = operand(value), target._type, None
     if isinstance(value, Tensor):
-        if view and not view.contiguous and strides.overlaps_itself(type.shape, view.strides):
-            raise RuntimeError(
-                "unsupported operation: more than one element of the written-to tensor refers to a single "
-                "memory location. Please clone() the tensor before performing the operation."
-            )
+        if view:
+            check_no_overlap(target)
         if value._cell is cell and value._type.shape == type.shape:
             check_overlap(target, value)
         named = value._names and names.unify(len(type.shape), (target._names or (), value._names))
@@ -132,11 +138,16 @@ def write(target: Tensor, value: Any) -> Tensor:
     else:
         cell.node = _written(cell.node, view, node)
     del node  # held here, it would count as a value that the user wants kept
+    commit(cell)
+    return target._named(named) if named else target
+
+
+def commit(cell: Cell) -> None:
+    """Ends a write."""
     cell.version += 1
     CLOCK.now += 1
     if CLOCK.now - cell.node.born > CLOCK.patience:
         look_at(cell.node)
-    return target._named(named) if named else target
 
 
 def _write_now(cell: Cell, view: View | None, value: Node) -> None:

@@ -257,7 +257,7 @@ def __setitem__(self: Tensor, key: Any, value: Any) -> None:
     elif not isinstance(value, Tensor):
         write(target, value)
     elif value._cell is not target._cell or value._view is not target._view:  # else the end of `x[i] += y`
-        write(target, _without_leading_ones(value, target.ndim).to(self.device))
+        write(target, _without_leading_ones(value, target.ndim))
 
 
 @method

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 from lissom.graph import windows
 from lissom.graph.lookups import WRITE_AT, Lookup, Update
 from lissom.graph.node import Node, signature
-from lissom.handles.cell import Cell
 from lissom.handles.recording import operand, wrap_like
 from lissom.handles.tensor import Tensor
-from lissom.handles.writes import write
+from lissom.handles.writes import check_no_overlap, commit, write
 from lissom.ops.gathering import at_least_vector, check_covers, check_index, holds_nothing
 from lissom.ops.registry import check_tensor, method, numpy_names, public
 from lissom.runtime.callers import call_site
@@ -48,10 +47,8 @@ class Change(NamedTuple):
         if self.mean or retyped or cell.is_shared():
             write(x, self.of(x))
         else:
-            whole, new = x.detach(), x.detach()
-            whole._point(cell, None)
-            new._point(Cell(self.node(cell.node, *([view.positions()] if view and view.steps else []))), None)
-            write(whole, new)
+            cell.node = self.node(cell.node, *([view.positions()] if view and view.steps else []))
+            commit(cell)
 
 
 def both_forms(describe: Callable[..., Change | None]) -> Callable[..., Tensor]:
@@ -69,6 +66,8 @@ def both_forms(describe: Callable[..., Change | None]) -> Callable[..., Tensor]:
     def updating(self: Tensor, *args: Any, **keywords: Any) -> Tensor:
         change = describe(self, *args, **keywords)
         if change:
+            if isinstance(change.values, Tensor):
+                check_no_overlap(self)
             change.apply(at_least_vector(self))
         return self
 

@@ -15,6 +15,7 @@ from lissom.handles.recording import operand, record
 from lissom.handles.tensor import Tensor, wrap
 from lissom.ops.gathering import check_index, read_at
 from lissom.ops.masks import unknown_size
+from lissom.ops.rearranging import repeated
 from lissom.ops.registry import check_tensor, numpy_names, public
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
@@ -105,19 +106,6 @@ def _run_sources(repeats: Tensor, output_size: Dim) -> Tensor:
     return wrap(node)
 
 
-def _repeated_shape(dim: int, count: Shape, x: Any) -> layout.Result:
-    return x.dtype, (*x.shape[:dim], x.shape[dim] * count[0], *x.shape[dim + 1 :])
-
-
-def _repeated(dim: int, count: Shape, x: Node) -> Node:
-    spread = layout.arrange(x, (*range(dim + 1), None, *range(dim + 1, len(x.shape))))
-    spread = layout.expand(spread, (*x.shape[: dim + 1], *count, *x.shape[dim + 1 :]))
-    return layout.reshape(spread, _repeated_shape(dim, count, x)[1])
-
-
-_REPEATED = Op("repeated", _repeated_shape, _repeated)
-
-
 @public
 @numpy_names
 def repeat_interleave(
@@ -146,10 +134,8 @@ def repeat_interleave(
             repeats = repeats.expand(length)
         return read_at(Lookup("repeat_interleave", (dim,)), input, [_run_sources(repeats, output_size)])
     count = sizes.as_size(repeats)
-    if count < 0:
-        raise RuntimeError("Repeats must be non-negative")
     if output_size is not None and output_size != length * count:
         raise RuntimeError(
             f"repeat_interleave: Invalid output_size, expected {length * count} but got {output_size}"
         )
-    return record(_REPEATED, dim, (count,), input)
+    return repeated("repeat_interleave", input, {dim: count}, each=True)

@@ -124,7 +124,7 @@ def _squeeze(view: View, dims: tuple[int, ...] | None) -> View:
     kept = [
         dim
         for dim, size in enumerate(shape)
-        if size != 1 or dim not in chosen or (dim == 0 and view.type.ragged)
+        if dim not in chosen or size != 1 or (dim == 0 and view.type.ragged)
     ]
     return arranged(view, kept)
 
@@ -221,7 +221,10 @@ def _reshape(view: View, shape: Shape, always: bool) -> View | None:
         return flat and _reshape(unpacked(flat, shape[1]), shape, always)
     new = _filled_in(shape, view.type.shape)
     free = shape.index(-1) if -1 in shape else None
-    steps = strides.view_strides(view.type.shape, view.strides, new)
+    unknown = old.unsettled and view.usual  # comparing its sizes would compute them
+    steps = (
+        strides.dense_strides(new) if unknown else strides.view_strides(view.type.shape, view.strides, new)
+    )
     result = view.then(
         layout.RESHAPE,
         free,
@@ -305,7 +308,10 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
         raise RuntimeError(f"flatten: the ragged dimension of {list(shape)} merges only with the batch")
     size = sizes.numel(merged)
     # As -1, the merged size is known to follow from the others, even when some of them are 1.
-    return _reshaped(input, (*shape[:start], -1 if input._type.numel else size, *shape[stop:]))
+    return _reshaped(
+        input,
+        (*shape[:start], -1 if not input._type.unsettled and input._type.numel else size, *shape[stop:]),
+    )
 
 
 @public

@@ -8,6 +8,7 @@ from typing import Any
 
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.sizes import Shape, storage_order
+from lissom.shapes.symint import sym_max
 
 Strides = tuple[Any, ...]
 
@@ -50,7 +51,7 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None, through_empt
     step = 1
     for dim in reversed(range(len(sizes)) if order is None else order):
         strides[dim] = step
-        step *= sizes[dim] if through_empty else sizes[dim] or 1
+        step *= sizes[dim] if through_empty else sym_max(sizes[dim], 1)
     return tuple(strides)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import weakref
 from collections.abc import Callable
@@ -60,7 +61,7 @@ class SymInt:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """Code that asks `isinstance(size, int)` must go the way it would have gone had the size been known."""
+        """Code that asks `isinstance(size, int)` must go the same way as if the size were known."""
         return int
 
     def _reduced(self) -> Int:
@@ -87,13 +88,13 @@ class SymInt:
     __int__ = __index__ = static_value
 
     def __bool__(self) -> bool:
-        return self != 0
+        return bool(self != 0)
 
     def __hash__(self) -> int:
         return hash(self.static_value())
 
     def __neg__(self) -> Any:
-        return self * -1
+        return _combine(operator.mul, self, -1)
 
     def __pos__(self) -> Any:
         return self
@@ -109,11 +110,6 @@ class SymInt:
             raise AttributeError(f"'SymInt' object has no attribute {name!r}")
         return getattr(self.static_value(), name)
 
-    def __mul__(self, other: Any) -> Any:
-        return _combine(operator.mul, self, other)
-
-    __rmul__ = __mul__
-
 
 class Unknown(SymInt):
     """A `SymInt` as shapes hold it. Looking a shape up in a table must not compute it."""
@@ -124,13 +120,16 @@ class Unknown(SymInt):
         return hash(self._reduced())
 
 
+_KINDS = (SymInt, Unknown)
+
+
 def is_unknown(size: Any) -> bool:
-    return type(size) is not int and isinstance(size, SymInt) and size.is_symbolic()
+    return type(size) in _KINDS and size.is_symbolic()
 
 
 def settled(size: Any) -> Any:
     """`size` as shapes hold it: a plain int if it is known."""
-    if type(size) is int or not isinstance(size, SymInt):
+    if type(size) not in _KINDS:
         return size
     if not size.is_symbolic():
         return size.formula
@@ -139,7 +138,9 @@ def settled(size: Any) -> Any:
 
 def shown(size: Any) -> Any:
     """`size` as users get it."""
-    return SymInt(size.formula, size.counts) if is_unknown(size) else settled(size)
+    if type(size) not in _KINDS:
+        return size
+    return SymInt(size.formula, size.counts) if size.is_symbolic() else size.formula
 
 
 def surely_equal(a: Any, b: Any) -> bool:
@@ -183,7 +184,7 @@ def sym_max(a: Any, b: Any) -> Any:
 
 
 def _any_symbolic(a: Any, b: Any) -> bool:
-    return (isinstance(a, SymInt) and isinstance(b, int)) or (isinstance(b, SymInt) and isinstance(a, int))
+    return (type(a) in _KINDS and isinstance(b, int)) or (type(b) in _KINDS and isinstance(a, int))
 
 
 def _comparison(relation: Callable[[Any, Any], bool]) -> Callable[[SymInt, Any], Any]:
@@ -199,21 +200,21 @@ def _comparison(relation: Callable[[Any, Any], bool]) -> Callable[[SymInt, Any],
     return compare
 
 
-def _install() -> None:
-    def attach(name: str, function: Callable[[Any, Any], Any]) -> None:
-        setattr(SymInt, f"__{name}__", lambda self, other: function(self, other))
-        setattr(SymInt, f"__r{name}__", lambda self, other: function(other, self))
-
-    for name in ("eq", "ne", "lt", "le", "gt", "ge"):
-        setattr(SymInt, f"__{name}__", _comparison(getattr(operator, name)))
-    for name in ("add", "sub", "floordiv", "mod"):
-        attach(name, lambda a, b, f=getattr(operator, name): _combine(f, a, b))  # type: ignore[misc]
-    for name in ("truediv", "pow", "lshift", "rshift", "and", "or", "xor"):
-        attach(name, lambda a, b, f=getattr(operator, f"__{name}__"): f(_plain(a), _plain(b)))  # type: ignore[misc]
-    attach("divmod", lambda a, b: (a // b, a % b))
-    for name in ("float", "abs", "invert", "round", "floor", "ceil", "trunc", "repr", "format"):
-        known = getattr(int, f"__{name}__")
-        setattr(SymInt, f"__{name}__", lambda self, *args, f=known: f(self.static_value(), *args))
+def _computing(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: function(*map(_plain, args))
 
 
-_install()
+def _attach(name: str, function: Callable[[Any, Any], Any]) -> None:
+    setattr(SymInt, f"__{name}__", lambda self, other: function(self, other))
+    setattr(SymInt, f"__r{name}__", lambda self, other: function(other, self))
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    setattr(SymInt, f"__{_name}__", _comparison(getattr(operator, _name)))
+for _name in ("add", "sub", "mul", "floordiv", "mod"):
+    _attach(_name, functools.partial(_combine, getattr(operator, _name)))
+for _name in ("truediv", "pow", "lshift", "rshift", "and", "or", "xor"):
+    _attach(_name, _computing(getattr(operator, f"__{_name}__")))
+_attach("divmod", _computing(divmod))
+for _name in ("float", "abs", "invert", "round", "floor", "ceil", "trunc", "repr", "format"):
+    setattr(SymInt, f"__{_name}__", _computing(getattr(int, f"__{_name}__")))
