@@ -91,17 +91,11 @@ def twins(values, copy_storage):
             else:
                 if (key, x.dtype) not in copies:
                     copies[key, x.dtype] = copy_storage(storage)
-                result = strided(copies[key, x.dtype], tuple(x.shape), x.stride(), x.storage_offset())
+                result = copies[key, x.dtype].as_strided(tuple(x.shape), x.stride(), x.storage_offset())
             made[id(x)] = result.conj() if x.is_conj() else result
         return made[id(x)]
 
     return each(twin, values)
-
-
-def strided(flat, shape, strides, offset):
-    if hasattr(flat, "as_strided"):
-        return flat.as_strided(shape, strides, offset)
-    return ls.handles.tensor.alias(flat, flat._layout().restrided(shape, strides, offset))
 
 
 def for_lissom(values, device):
@@ -277,10 +271,9 @@ def compare_aliasing(actual, source, expected, original, all_strides):
     for ours, theirs in pairs:
         if isinstance(theirs, torch.Tensor) and isinstance(original, torch.Tensor) and theirs.numel():
             shares = theirs.untyped_storage()._cdata == original.untyped_storage()._cdata
-            if hasattr(ours, "is_alias_of"):
-                assert ours.is_alias_of(source) == shares, (
-                    f"the result should {'' if shares else 'not '}alias"
-                )
+            assert ours.is_alias_of(source) == shares, (
+                f"the result should {'' if shares else 'not '}alias"
+            )
             if shares or all_strides:
                 a, b = ([x.stride(d) for d in range(x.ndim) if x.shape[d] > 1] for x in (ours, theirs))
                 assert a == b, f"strides {ours.stride()}, not {theirs.stride()}"
@@ -307,7 +300,9 @@ def check(case, device="cpu", all_strides=False):
         try:
             result = call(case, ls, *for_lissom((case.args, case.kwargs), device))
             each(lambda x: x.tolist() if isinstance(x, ls.Tensor) else x, result)
-        except case.error:
+        except case.error as error:
+            if isinstance(error, AttributeError):  # a missing op is not a refusal
+                raise
             return True
         raise AssertionError(f"no {case.error.__name__}")
     try:

@@ -74,8 +74,8 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    """Attention over `(batch, ..., length, features)`, where lengths may be ragged. The scores are never stored.
-    A query with no key to attend to gives zero."""
+    """Attention over `(batch, ..., length, features)`, where lengths may be ragged. The scores are never
+    stored. A query with no key to attend to gives zero."""
     check_tensor(NAME, query, key, value)
     check_chance(dropout_p)
     if enable_gqa:
@@ -87,7 +87,7 @@ def scaled_dot_product_attention(
         scale = 1 / math.sqrt(features or 1)
     rest: list[Any] = [] if attn_mask is None else [attn_mask]
     if dropout_p:
-        rest += float(dropout_p), random.default_generator.next_key()
+        rest += float(dropout_p), random.next_key()
     return record(
         _ATTENTION,
         (bool(is_causal), attn_mask is not None, bool(dropout_p)),

@@ -34,13 +34,13 @@ class Term(NamedTuple):
                 result = result.unsqueeze(dim)
         return result
 
-    def keeping(self, wanted: Labels) -> Term:
-        """Summed over the other labels."""
+    def keeping(self, wanted: Labels, widen: bool = False) -> Term:
+        """Summed over the other labels. Integers `widen` to int64 as in `sum`, if asked."""
         dims = [dim for dim, label in enumerate(self.labels) if label not in wanted]
         if not dims:
             return self
         kept = [label for label in self.labels if label in wanted]
-        return Term(self.tensor.sum(dims, dtype=self.tensor.dtype), kept)
+        return Term(self.tensor.sum(dims, dtype=None if widen else self.tensor.dtype), kept)
 
     def without_repeats(self) -> Term:
         """The diagonal over each repeated label."""
@@ -150,7 +150,7 @@ def einsum(*args: Any) -> Tensor:
     for number, term in enumerate(terms[1:], 2):
         later = [label for other in terms[number:] for label in other.labels]
         result = _contract(result, term, list(dict.fromkeys([*output, *later])))
-    return result.keeping(output).ordered(output)
+    return result.keeping(output, widen=True).ordered(output)
 
 
 @function

@@ -40,7 +40,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     if not input.is_floating_point():
         raise RuntimeError(f"dropout needs a floating point input, not {input.dtype}")
     return maybe_in_place(
-        input, record(_DROPOUT, None, (), input, float(p), random.default_generator.next_key()), inplace
+        input, record(_DROPOUT, None, (), input, float(p), random.next_key()), inplace
     )
 
 

@@ -15,7 +15,6 @@ from lissom.graph.reductions import reduce, reduced_shape
 from lissom.handles.recording import operand, record, wrap_like
 from lissom.handles.tensor import Tensor
 from lissom.handles.writes import write
-from lissom.ops import pointwise
 from lissom.ops.activations import check_floating, into
 from lissom.ops.creation import parse_shape
 from lissom.ops.promotion import common_dtype
@@ -173,7 +172,7 @@ def _batch_norm(given: tuple[bool, bool], _: Shape, x: Node, eps: Node, *parts: 
     return _affine((x.cast(scale.dtype) - mean) * scale, (False, given[1]), affine).cast(x.dtype)
 
 
-# Each channel's mean or, given that, its variance. They are nodes of their own as the running averages read them.
+# Each channel's mean or, given that, its variance. The running averages read these nodes too.
 _MOMENT = Op("moment", lambda _, __, x, *___: (x.dtype.compute, x.shape[1:2]), _moment)
 _BATCH_NORM = Op("batch_norm", _channels_shape, _batch_norm)
 
@@ -217,7 +216,7 @@ def normalize(
     input: Tensor, p: float = 2.0, dim: Any = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
     check_tensor("normalize", input)
-    return into(out, input / pointwise.maximum(input.norm(p, dim, keepdim=True), eps))
+    return into(out, input / input.norm(p, dim, keepdim=True).clamp_min(eps))
 
 
 def _cosine_shape(dim: int, _: Shape, a: Type, b: Type, eps: Type) -> Result:

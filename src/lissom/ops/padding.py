@@ -43,7 +43,7 @@ def _pad(attrs: tuple[str, tuple[int, ...]], values: Shape, x: Node, value: Node
     # The inside is read on its own, as whole vectors.
     border = value.cast(x.dtype) if mode == "constant" else layout.gather(x, shape, sources)
     inside = layout.gather(x, shape, places, once=True)
-    return Node.combine("rare", functools.reduce(Node.__or__, outside), border, inside)
+    return Node.combine("where" if x.dtype.is_complex else "rare", functools.reduce(Node.__or__, outside), border, inside)
 
 
 # `attrs` is (mode, dimensions). For each, `sizes` has its new size, and what is added and cut at its start.
@@ -60,7 +60,7 @@ def _check_mode(x: Tensor, count: int, mode: str, value: Any) -> None:
 
 
 def pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> Tensor:
-    """`pad` holds what to add before and after each dimension, from the last. A negative amount is cut off."""
+    """`pad` holds what to add before and after each dimension, from the last. Negative amounts are cut."""
     check_tensor("pad", input)
     amounts = parse_shape((pad,))
     if len(amounts) % 2 or len(amounts) > 2 * input.ndim:

@@ -1,24 +1,25 @@
-"""Random numbers. Each element is a hash of the call's key and its own position, so results depend neither on
-fusion nor on the number of threads."""
+"""Generators and random bits. Each element is a hash of the call's key and its own position, so results
+depend neither on fusion nor on the number of threads."""
 
 from __future__ import annotations
 
 import math
+import operator
 import os
+import struct
 import threading
 from typing import Any
 
 from lissom.graph import layout
-from lissom.graph.node import Node, Op
-from lissom.handles.recording import record
+from lissom.graph.node import Node
 from lissom.handles.tensor import Tensor
-from lissom.handles.writes import write
-from lissom.ops.creation import like, needing_grad, parse_shape, placement
-from lissom.ops.registry import FUNCTIONS, function, method
-from lissom.shapes.dtypes import dtype, float64, int32, int64
+from lissom.ops.creation import placement, tensor
+from lissom.ops.registry import FUNCTIONS, utility
+from lissom.shapes.dtypes import dtype, float64, int32, int64, uint8
 from lissom.shapes.sizes import Shape
 
 _ALL_BITS = (1 << 64) - 1
+_STATE = struct.Struct("<QQ")
 
 
 def _scramble(value: int) -> int:
@@ -28,6 +29,7 @@ def _scramble(value: int) -> int:
     return value ^ value >> 31
 
 
+@utility
 class Generator:
     """A seed and a count of the calls that have drawn from it."""
 
@@ -38,6 +40,8 @@ class Generator:
         self.manual_seed(0)
 
     def manual_seed(self, seed: int) -> Generator:
+        if not -(1 << 63) <= operator.index(seed) <= _ALL_BITS:
+            raise ValueError(f"a seed must fit in 64 bits, but got {seed}")
         self._seed, self._calls = int(seed) & _ALL_BITS, 0
         return self
 
@@ -47,20 +51,50 @@ class Generator:
     def initial_seed(self) -> int:
         return self._seed
 
+    def get_state(self) -> Tensor:
+        return tensor(list(_STATE.pack(self._seed, self._calls)), dtype=uint8)
+
+    def set_state(self, new_state: Tensor) -> Generator:
+        if not isinstance(new_state, Tensor) or new_state.dtype is not uint8:
+            raise TypeError("a generator's state is a tensor of uint8, as get_state() gives")
+        if new_state.shape != (_STATE.size,):
+            raise RuntimeError(f"a generator's state has {_STATE.size} bytes, not shape {list(new_state.shape)}")
+        self._seed, self._calls = _STATE.unpack(bytes(new_state.tolist()))
+        return self
+
     def next_key(self) -> int:
         with self._lock:
-            self._calls = calls = self._calls + 1
+            self._calls = calls = self._calls + 1 & _ALL_BITS
         return _scramble(_scramble(self._seed) + calls * 0x9E3779B97F4A7C15 & _ALL_BITS) - (1 << 63)
 
 
-FUNCTIONS["Generator"] = Generator
 FUNCTIONS["default_generator"] = default_generator = Generator()
 default_generator.seed()
 
 
-@function
+for _method in (default_generator.seed, default_generator.initial_seed):
+    utility(_method)
+
+
+@utility
 def manual_seed(seed: int) -> Generator:
-    return default_generator.manual_seed(seed)
+    return default_generator.manual_seed(int(seed))
+
+
+@utility
+def get_rng_state() -> Tensor:
+    return default_generator.get_state()
+
+
+@utility
+def set_rng_state(new_state: Tensor) -> None:
+    default_generator.set_state(new_state)
+
+
+def next_key(generator: Generator | None = None) -> int:
+    if generator is not None and not isinstance(generator, Generator):
+        raise TypeError(f"generator must be a lissom.Generator, not {type(generator).__name__}")
+    return (generator or default_generator).next_key()
 
 
 def random_words(key: Node, shape: Shape, stream: int = 0) -> tuple[Node, Node]:
@@ -103,91 +137,7 @@ def normal(key: Node, shape: Shape, dtype: dtype) -> Node:
     return (radius * -2).call("sqrt") * (angle * (2 * math.pi)).call("cos")
 
 
-def _sampler(name: str, draw: Any) -> Op:
-    def infer(attrs: Any, shape: Shape, *_: Any) -> layout.Result:
-        if not attrs[1].is_floating_point:
-            raise NotImplementedError(f"{name} is not implemented for {attrs[1]}")
-        return attrs[1], layout.POSITIONS.infer(None, shape)[1]
-
-    def expand(attrs: Any, shape: Shape, key: Node, *affine: Node) -> Node:
-        value = draw(key.cast(int64), shape, attrs[1])
-        return (value * affine[1].cast(value.dtype) + affine[0].cast(value.dtype) if affine else value).cast(
-            attrs[1]
-        )
-
-    op = Op(name, infer, expand, placed=True, featured=True)
-
-    def make(
-        *sizes: Any,
-        size: Any = None,
-        generator: Generator | None = None,
-        dtype: Any = None,
-        device: Any = None,
-        requires_grad: bool = False,
-    ) -> Tensor:
-        shape, key = (
-            parse_shape(sizes if size is None else (size,)),
-            (generator or default_generator).next_key(),
-        )
-        return needing_grad(record(op, placement(device, dtype), shape, key), requires_grad)
-
-    def make_like(input: Tensor, **options: Any) -> Tensor:
-        return make(input.shape, **like(input, options))
-
-    make.__name__, make_like.__name__ = name, f"{name}_like"
-    function(make)
-    function(make_like)
-    return op
-
-
-_RAND, _RANDN = _sampler("rand", uniform), _sampler("randn", normal)
-
-
-def _refill(target: Tensor, op: Op, shift: float, scale: float, generator: Generator | None) -> Tensor:
-    key = (generator or default_generator).next_key()
-    return write(
-        target, record(op, (target.device, target.dtype), target._type.shape, key, float(shift), float(scale))
-    )
-
-
-@method
-def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None) -> Tensor:
-    if not a <= b:
-        raise RuntimeError(f"uniform_ expects to return a [from, to) range, but found from={a} > to={b}")
-    return _refill(self, _RAND, a, b - a, generator)
-
-
-@method
-def normal_(
-    self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
-) -> Tensor:
-    if not std >= 0:
-        raise RuntimeError(f"normal expects std >= 0.0, but found std {std}")
-    return _refill(self, _RANDN, mean, std, generator)
-
-
-@function
-def randint(
-    *args: Any, size: Any = None, generator: Generator | None = None, dtype: Any = None, device: Any = None
-) -> Tensor:
-    """`randint([low,] high, size)`."""
-    *bounds, size = args if size is None else (*args, size)
-    low, high = bounds if len(bounds) == 2 else (0, *bounds)
-    if not 0 < high - low < 1 << 63:
-        raise RuntimeError(f"randint expects 'low' to be less than 'high', but got low={low} and high={high}")
-    key = (generator or default_generator).next_key()
-    return record(_RANDINT, placement(device, dtype, int64), parse_shape((size,)), key, low, high - low)
-
-
-def _integers(attrs: Any, shape: Shape, key: Node, low: Node, count: Node) -> Node:
-    high_word, low_word = (word.cast(int64) for word in random_words(key, shape))
-    return ((high_word << 32 ^ low_word).call("lshr", 1).call("rem", count) + low).cast(attrs[1])
-
-
-_RANDINT = Op(
-    "randint",
-    lambda attrs, shape, *_: (attrs[1], layout.POSITIONS.infer(None, shape)[1]),
-    _integers,
-    placed=True,
-    featured=True,
-)
+def integers(key: Node, shape: Shape) -> Node:
+    """In [0, 2 ** 63)."""
+    high, low = (word.cast(int64) for word in random_words(key, shape))
+    return (high << 32 ^ low).call("lshr", 1)
