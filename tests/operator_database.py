@@ -271,9 +271,7 @@ def compare_aliasing(actual, source, expected, original, all_strides):
     for ours, theirs in pairs:
         if isinstance(theirs, torch.Tensor) and isinstance(original, torch.Tensor) and theirs.numel():
             shares = theirs.untyped_storage()._cdata == original.untyped_storage()._cdata
-            assert ours.is_alias_of(source) == shares, (
-                f"the result should {'' if shares else 'not '}alias"
-            )
+            assert ours.is_alias_of(source) == shares, f"the result should {'' if shares else 'not '}alias"
             if shares or all_strides:
                 a, b = ([x.stride(d) for d in range(x.ndim) if x.shape[d] > 1] for x in (ours, theirs))
                 assert a == b, f"strides {ours.stride()}, not {theirs.stride()}"

@@ -63,4 +63,35 @@ class Departure(NamedTuple):
     applies: Callable[[Any], bool]
 
 
-DEPARTURES: list[Departure] = []
+def _special(case):
+    return case.kind == "special"
+
+
+DEPARTURES = [
+    Departure(
+        "complex polar view_as_complex",
+        "There is no complex32.",
+        lambda case: str(case.dtype) == "torch.float16",
+    ),
+    Departure("int long", "NaN and infinities have no integer value, so any may be given.", _special),
+    Departure(
+        "cat",
+        "Inputs are read before `out` is written, so it may be one of them.",
+        lambda case: case.error and any(case.kwargs.get("out") is x for x in case.args[0]),
+    ),
+    Departure(
+        "cdist embedding_bag",
+        "A NaN goes through a maximum and counts as a difference, as in `amax` and `norm`.",
+        _special,
+    ),
+    Departure(
+        "scaled_dot_product_attention",
+        "A query with a NaN or an infinite score gives NaN, where some of PyTorch's kernels give zero.",
+        _special,
+    ),
+    Departure(
+        "scaled_dot_product_attention",
+        "Batches must broadcast even when they are empty.",
+        lambda case: case.kind == "empty" and case.args[0].ndim != case.args[1].ndim,
+    ),
+]

@@ -65,7 +65,7 @@ def _contract(a: Term, b: Term, wanted: Labels) -> Term:
     inner = [
         label for label in shared if a.size(label) == b.size(label) or 1 not in (a.size(label), b.size(label))
     ]
-    a, b = a.keeping([*wanted, *inner]), b.keeping([*wanted, *inner])
+    a, b = (term.keeping([*wanted, *inner], widen=not inner) for term in (a, b))
     if not inner:
         labels = [label for label in wanted if label in a.labels or label in b.labels]
         return Term(a.ordered(labels) * b.ordered(labels), labels)

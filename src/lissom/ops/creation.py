@@ -27,9 +27,7 @@ def parse_shape(sizes: Any) -> Shape:
     """A shape given as several ints or as one sequence of them."""
     if len(sizes) == 1 and isinstance(sizes[0], (tuple, list)):
         sizes = sizes[0]
-    return tuple(
-        [size if type(size) is int else as_size(size) for size in sizes]
-    )
+    return tuple([size if type(size) is int else as_size(size) for size in sizes])
 
 
 def placement(
@@ -56,9 +54,13 @@ def made(
     memory_format: Any = None,
     names: Any = None,
 ) -> Tensor:
-    """The tensor that a factory returns. It is laid out and named as `like`, unless the options say otherwise.
+    """The tensor that a factory returns. It is laid out and named as `like`, unless options say otherwise.
     `pin_memory` is a hint that changes no result."""
-    if layout is not None and layout is not formats.STRIDED and not (layout is formats.JAGGED and node.type.ragged):
+    if (
+        layout is not None
+        and layout is not formats.STRIDED
+        and not (layout is formats.JAGGED and node.type.ragged)
+    ):
         raise NotImplementedError(f"a tensor of shape {list(node.shape)} cannot have the layout {layout!r}")
     if like is None:
         result = wrap(node) if memory_format is None else wrap_in_format(node, memory_format)
@@ -70,7 +72,12 @@ def made(
 
 
 def source(
-    op: Op, shape: Shape, usual: dtypes.dtype | None, *operands: Any, like: Tensor | None = None, **options: Any
+    op: Op,
+    shape: Shape,
+    usual: dtypes.dtype | None,
+    *operands: Any,
+    like: Tensor | None = None,
+    **options: Any,
 ) -> Tensor:
     """A factory's result. `op` takes (device, dtype) and the shape, and `usual` is its default dtype."""
     device, dtype = options.pop("device", None), options.pop("dtype", None)
@@ -154,7 +161,11 @@ def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
 
 def _as_own(self: Tensor, options: dict[str, Any]) -> dict[str, Any]:
     """`options`, with the tensor's dtype and device where they are not given."""
-    return {**options, "dtype": options.get("dtype") or self.dtype, "device": options.get("device") or self.device}
+    return {
+        **options,
+        "dtype": options.get("dtype") or self.dtype,
+        "device": options.get("device") or self.device,
+    }
 
 
 @method
@@ -257,6 +268,8 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
     count = -((start - end) // step) if whole else (end - start) / step
     if count >= 1 << 63:
         raise RuntimeError(f"invalid size, possible overflow: {start} -> {end} in steps of {step}")
+    if getattr(dtype, "is_integer", False):
+        start, step = int(start), int(step)
     bounds = () if (start, step) == (0, 1) else (start, step)
     return source(ARANGE, (math.ceil(count),), dtypes.int64 if whole else None, *bounds, **options)
 
@@ -268,7 +281,9 @@ def _linspace(attrs: Any, shape: Shape, start: Node, end: Node) -> Node:
     step = (end - start) / last.call("maximum", 1).cast(wide)
     # Each half is counted from its own end, so that both ends are exact.
     first_half = (index + index).lt(last.call("maximum", 1))
-    return (first_half.where(start, end) + first_half.where(index, index - last).cast(wide) * step).cast(dtype)
+    return (first_half.where(start, end) + first_half.where(index, index - last).cast(wide) * step).cast(
+        dtype
+    )
 
 
 _LINSPACE = _source_op("linspace", _linspace)
@@ -282,7 +297,9 @@ def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
         raise RuntimeError("number of steps must be non-negative")
     start, end, dtype = _number(start), _number(end), options.get("dtype")
     usual = dtypes.promote_types(dtype_of_number(start + end), dtypes.get_default_dtype())
-    if isinstance(dtype, dtypes.dtype) and (dtype is dtypes.bool_ or (usual.is_complex and not dtype.is_complex)):
+    if isinstance(dtype, dtypes.dtype) and (
+        dtype is dtypes.bool_ or (usual.is_complex and not dtype.is_complex)
+    ):
         raise RuntimeError(f"linspace: values of type {usual} cannot be given as {dtype}")
     return source(_LINSPACE, parse_shape((steps,)), usual, start, end, **options)
 

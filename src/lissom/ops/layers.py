@@ -39,9 +39,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
         return input
     if not input.is_floating_point():
         raise RuntimeError(f"dropout needs a floating point input, not {input.dtype}")
-    return maybe_in_place(
-        input, record(_DROPOUT, None, (), input, float(p), random.next_key()), inplace
-    )
+    return maybe_in_place(input, record(_DROPOUT, None, (), input, float(p), random.next_key()), inplace)
 
 
 def _padding_row(padding_idx: int | None, weight: Tensor) -> int | None:

@@ -188,6 +188,8 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """In training it uses the batch's statistics, and moves the running ones towards them."""
+    if input.shape == (0,):  # PyTorch lets anything empty through
+        return input.clone()
     _check_channels(
         "batch_norm", input, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
     )

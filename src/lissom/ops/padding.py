@@ -43,7 +43,9 @@ def _pad(attrs: tuple[str, tuple[int, ...]], values: Shape, x: Node, value: Node
     # The inside is read on its own, as whole vectors.
     border = value.cast(x.dtype) if mode == "constant" else layout.gather(x, shape, sources)
     inside = layout.gather(x, shape, places, once=True)
-    return Node.combine("where" if x.dtype.is_complex else "rare", functools.reduce(Node.__or__, outside), border, inside)
+    return Node.combine(
+        "where" if x.dtype.is_complex else "rare", functools.reduce(Node.__or__, outside), border, inside
+    )
 
 
 # `attrs` is (mode, dimensions). For each, `sizes` has its new size, and what is added and cut at its start.

@@ -58,7 +58,9 @@ class Generator:
         if not isinstance(new_state, Tensor) or new_state.dtype is not uint8:
             raise TypeError("a generator's state is a tensor of uint8, as get_state() gives")
         if new_state.shape != (_STATE.size,):
-            raise RuntimeError(f"a generator's state has {_STATE.size} bytes, not shape {list(new_state.shape)}")
+            raise RuntimeError(
+                f"a generator's state has {_STATE.size} bytes, not shape {list(new_state.shape)}"
+            )
         self._seed, self._calls = _STATE.unpack(bytes(new_state.tolist()))
         return self
 

@@ -93,13 +93,17 @@ _factories(_NORMAL)
 
 
 @method
-def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None, **named: float) -> Tensor:
+def uniform_(
+    self: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None, **named: float
+) -> Tensor:
     """Fills with values in [a, b), which PyTorch also calls `from` and `to`."""
     a, b = float(named.pop("from", a)), float(named.pop("to", b))
     if named:
         raise TypeError(f"uniform_() got unexpected keyword arguments {list(named)}")
     if not 0 <= b - a < math.inf:
-        raise RuntimeError(f"uniform_ expects to return a finite [from, to) range, but found from={a}, to={b}")
+        raise RuntimeError(
+            f"uniform_ expects to return a finite [from, to) range, but found from={a}, to={b}"
+        )
     return write(self, _drawn(_UNIFORM, self._type.shape, a, b, like=self, generator=generator))
 
 
@@ -153,7 +157,9 @@ def _integers(attrs: Any, shape: Shape, key: Node, low: Node, count: Node) -> No
 _RANDINT = Op("randint", source_shape, _integers, placed=True, featured=True)
 
 
-def _randint(shape: Shape, bounds: Any, low: Any = None, high: Any = None, generator: Any = None, **options: Any) -> Tensor:
+def _randint(
+    shape: Shape, bounds: Any, low: Any = None, high: Any = None, generator: Any = None, **options: Any
+) -> Tensor:
     bounds = [int(bound) for bound in (low, *bounds, high) if bound is not None]
     if len(bounds) not in (1, 2):
         raise TypeError("randint takes an optional low bound, then a high bound")
@@ -245,7 +251,9 @@ def multinomial(
     """Indices drawn from each row of weights."""
     check_tensor("multinomial", input)
     if input.ndim not in (1, 2) or input.is_nested or not input.is_floating_point() or not input.shape[-1]:
-        raise RuntimeError(f"multinomial needs a dense floating point vector or matrix, not shape {input.shape}")
+        raise RuntimeError(
+            f"multinomial needs a dense floating point vector or matrix, not shape {input.shape}"
+        )
     if num_samples <= 0 or (num_samples > input.shape[-1] and not replacement):
         raise RuntimeError(f"multinomial cannot draw {num_samples} samples from {input.shape[-1]} categories")
     weights = record(_WEIGHTS, None, (), input, site=call_site())
@@ -255,6 +263,6 @@ def multinomial(
         fractions = _drawn(_UNIFORM, shape, generator=generator, dtype=float64, device=input.device)
         # Points lie in (0, total], so the first total that reaches one never belongs to a weight of zero.
         return FUNCTIONS["searchsorted"](totals, (1 - fractions) * totals[..., -1:])
-    # Categories race with exponential waiting times, and the first to arrive are a sample without replacement.
+    # Categories race with exponential waiting times. The first to arrive are a sample without replacement.
     waits = -_drawn(_UNIFORM, weights.shape, like=weights, generator=generator).clamp(min=1e-300).log()
     return (weights / waits).topk(num_samples).indices
