@@ -146,3 +146,13 @@ def test_exact_results_are_exact(dtype):
         assert ours(name, np.zeros(1, dtype)) == 1
     for name in ("tanh", "erf"):
         np.testing.assert_array_equal(ours(name, np.array([-np.inf, -20, 20, np.inf], dtype)), [-1, -1, 1, 1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fmod_is_exact(dtype):
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal(20_000) * 10.0 ** rng.integers(-6, 7, 20_000) for _ in range(2))
+    a[:5], b[:5] = [1, np.inf, -0.0, 3, 0.3], [0, 1, 2, np.inf, 0.1]
+    a, b = a.astype(dtype), b.astype(dtype)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(ls.fmod(ls.tensor(a), ls.tensor(b)).numpy(), np.fmod(a, b))

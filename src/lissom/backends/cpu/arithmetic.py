@@ -10,7 +10,7 @@ from lissom.backends.cpu.builder import Builder, Value, scalar_type, vector_of
 from lissom.shapes import dtypes
 from lissom.shapes.dtypes import bfloat16, bool_, dtype, float16, float32, int16, int32, int64
 
-_FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "fmod": "frem"}
+_FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
 _INTEGER = {name: name for name in ("add", "sub", "mul", "and", "or", "xor", "shl", "lshr")}
 _ON_BOOLS = {"add": "or", "mul": "and", "maximum": "or", "minimum": "and"}
 _INTRINSICS = {"abs": "fabs", "round": "roundeven"} | {

@@ -183,7 +183,7 @@ class Values(Memory):
         if kind == "rare":
             return self._rare(value, site)
         args = [self.values(arg, site) for arg in value.args]
-        if kind in LIBRARY:
+        if kind in LIBRARY or kind == "fmod":
             from lissom.compiler.mathlib import DEFINITIONS  # not needed while kernels come from disk
 
             return self.values(DEFINITIONS[kind](*value.args), site)

@@ -1,4 +1,4 @@
-"""The functions of `graph.elementwise.LIBRARY`, spelled as branch-free expressions that vectorise.
+"""The functions of `graph.elementwise.LIBRARY`, and `fmod`, as branch-free expressions that vectorise.
 
 They take float32 or float64, follow C in special cases, and rely on `fma` being fused, on integers
 wrapping around, and on float arithmetic not being reordered.
@@ -13,7 +13,7 @@ from lissom.compiler.mathlib.exponential import exp, exp2, expm1
 from lissom.compiler.mathlib.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
 from lissom.compiler.mathlib.inverse_trigonometric import acos, asin, atan, atan2
 from lissom.compiler.mathlib.logarithm import log, log1p, log2, log10
-from lissom.compiler.mathlib.power import hypot, power
+from lissom.compiler.mathlib.power import fmod, hypot, power
 from lissom.compiler.mathlib.special import erf, erfc, erfinv, lgamma
 from lissom.compiler.mathlib.trigonometric import cos, sin, tan
 
@@ -27,6 +27,7 @@ DEFINITIONS: dict[str, Callable[..., Expr]] = {
     "log1p": log1p,
     "pow": power,
     "hypot": hypot,
+    "fmod": fmod,
     "sin": sin,
     "cos": cos,
     "tan": tan,

@@ -1,4 +1,4 @@
-"""Powers and the hypotenuse."""
+"""Powers, the hypotenuse and the remainder."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 
 from lissom.compiler.expr import Expr
 from lissom.compiler.mathlib.exponential import long_exp
-from lissom.compiler.mathlib.floats import by_type, exact_product, fma, rare, sqrt, times_sign
+from lissom.compiler.mathlib.floats import by_type, exact_product, fma, format_of, rare, sqrt, times_sign
 from lissom.compiler.mathlib.logarithm import is_unusual, long_log
 
 
@@ -42,3 +42,14 @@ def hypot(x: Expr, y: Expr) -> Expr:
     u, v = a * scale(1 / factor), b * scale(1 / factor)
     result = sqrt(fma(u, u, v * v)) * scale(factor)
     return (a.eq(math.inf) | b.eq(math.inf)).where(math.inf, result)  # even if the other is NaN
+
+
+def fmod(x: Expr, y: Expr) -> Expr:
+    """Exact while the quotient is a whole number that the type holds: it is at most one too large, and the
+    fused step loses nothing. Beyond that, and for special values, `rem` calls the C library lane by lane."""
+    a, b = abs(x), abs(y)
+    quotient = (a / b).call("trunc")
+    rest = fma(-quotient, b, a)
+    rest = rest.lt(0).where(rest + b, rest)
+    usual = quotient.lt(2.0 ** (format_of(x).fraction - 1)) & rest.eq(rest)
+    return rare(~usual, x.call("rem", y), rest.call("copysign", x))
