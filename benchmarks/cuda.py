@@ -1,6 +1,6 @@
 """Forward passes on a GPU, against PyTorch's forms of them. Every timed call has lengths not seen before.
 
-Inputs are on the GPU, in each contender's own form, before the clock starts. A call ends when its result is there.
+Inputs are on the GPU, in each contender's own form, before the clock starts.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""`LISSOM_TEST_CUDA=gpu` runs every test's compiled kernels on the GPU; `=interpreter`, in Triton's interpreter."""
+"""`LISSOM_TEST_CUDA=gpu` runs all compiled kernels on the GPU; `=interpreter`, in Triton's interpreter."""
 
 import contextlib
 import os

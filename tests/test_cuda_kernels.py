@@ -1,4 +1,4 @@
-"""What can be checked of the CUDA kernels without a GPU: that they compile, and their values when interpreted."""
+"""The CUDA kernels without a GPU: that they compile, and their values when interpreted."""
 
 import functools
 import importlib.util

@@ -9,6 +9,7 @@ from lissom.compiler import expr
 from lissom.compiler.expr import Array, Axis, Expr
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Int, Substitution
+from lissom.shapes.dtypes import dtype
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,9 @@ class Target:
     keys: int
     # Whether the back end works on whole tiles at once, and itself feeds a dot along its inner dimension.
     whole_tiles: bool = False
+    atomics: frozenset[tuple[str, dtype]] = (
+        frozenset()
+    )  # the `how` and dtype of stores whose points may collide
 
 
 def rebind(axes: Iterable[Axis], substitution: Substitution) -> tuple[Axis, ...]:

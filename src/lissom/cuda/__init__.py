@@ -1,4 +1,4 @@
-"""NVIDIA GPUs. Nothing of CUDA is loaded until one of these functions is called, or a tensor is put on one."""
+"""NVIDIA GPUs. Nothing of CUDA is loaded until a GPU is asked for."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def get_device_capability(device: Device = None) -> tuple[int, int]:
 
 
 def synchronize(device: Device = None) -> None:
-    """Runs all pending work, and waits for the GPU. `lissom.sync(*tensors)` is faster, as it has none to find."""
+    """Runs all pending work, and waits for the GPU. `lissom.sync(*tensors)` need not search for it."""
     gpu = _backend(device).gpu
     sync()
     gpu.synchronize()

@@ -1,4 +1,4 @@
-"""The elementwise primitives as Triton source. Operands are names, with any subscripts that broadcast them."""
+"""The elementwise primitives as Triton source. Operands are names, perhaps subscripted."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from lissom.backends import arguments
-from lissom.backends.cuda import kernel
+from lissom.backends.cuda import kernel, streaming
 from lissom.backends.cuda.tiling import Tiling
 from lissom.backends.interface import Backend, Executable
 from lissom.compiler.expr import Expr
@@ -28,9 +28,9 @@ TARGET = Target(
     queries=64,
     keys=64,
     whole_tiles=True,
+    atomics=frozenset(kernel.ATOMICS),
 )
-MOST_SCRATCH = 1 << 30  # bytes; fewer programs share the tasks rather than take more
-RESIDENT = 16  # thread blocks that a multiprocessor can hold
+MOST_SCRATCH = 1 << 28  # bytes; fewer programs share the tasks rather than take more
 
 
 class Step(NamedTuple):
@@ -63,7 +63,7 @@ def build(graph: Graph, backend: Launcher) -> Executable:
         tiling = Tiling(listing.kernel)
         each = kernel.scratch_layout(listing, tiling)[1]
         if each != 0:
-            programs = f"min({programs}, {RESIDENT * backend.processors}, {MOST_SCRATCH} // ({each!r}) + 1)"
+            programs = f"min({programs}, {MOST_SCRATCH} // ({each!r}) + 1)"
         count = counts.setdefault(programs, len(counts))
         if each != 0:
             scratch.append(each * Symbol(f"count{count}").poly)
@@ -74,6 +74,8 @@ def build(graph: Graph, backend: Launcher) -> Executable:
         steps.append(Step(backend.load(listing, tiling), slots, count))
 
     for listing in planned.kernels:
+        if (better := streaming.streamed(listing.kernel)) is not listing.kernel:
+            listing = Listing(better)
         tasks, finer = arguments.task_count(listing.kernel.grid), listing.kernel.finer
         if finer:
             add(listing, f"({tasks} if {tasks} >= {backend.processors} else 0)")

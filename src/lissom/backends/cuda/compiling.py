@@ -1,4 +1,4 @@
-"""From Triton source to a cubin. It needs no GPU, and Triton is not even imported while kernels come from disk."""
+"""From Triton source to a cubin. It needs no GPU, and no Triton while kernels come from disk."""
 
 from __future__ import annotations
 

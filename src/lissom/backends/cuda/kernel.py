@@ -21,11 +21,16 @@ from lissom.compiler.ir import Loop, Statement, Store
 from lissom.compiler.listing import Listing
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Int
-from lissom.shapes.dtypes import float64, int64
+from lissom.shapes.dtypes import float32, float64, int32, int64
 
 # Only the first `programs` thread blocks work. Each has its own part of `scratch`, for the local arrays that
 # are not in registers. Without such arrays there is a program for each task.
 HEADER = ("programs", "scratch")
+
+ATOMICS = {
+    **{("add", dtype): "add" for dtype in (int32, int64, float32, float64)},
+    **{(how, dtype): how[:3] for how in ("maximum", "minimum") for dtype in (int32, int64)},
+}
 
 
 def scratch_layout(listing: Listing, tiling: Tiling) -> tuple[dict[Array, Int], Int]:
@@ -129,10 +134,15 @@ class _Writer(Values):
         dims, dtype = tuple(site.spans), store.array.dtype
         value = self.value(store.value, site)
         pointer, mask = self.pointer(store.array, store.index, dims, site), self.mask(dims, store.mask, site)
+        masked = f", {mask.over(dims)}" if mask else ""
+        if store.how and (atomic := ATOMICS.get((store.how, dtype))):
+            value = self.spread(value, dims, site)
+            self.say(f"tl.atomic_{atomic}({pointer.name}, {value.name}{masked}, sem='relaxed')")
+            return
         if store.how:
             value = self.combine(store.how, dtype, (self.fetch(pointer, dtype, mask), value), site)
         stored = f"{value.over(dims)}.to({arithmetic.stored_type(dtype)})"
-        self.say(f"tl.store({pointer.name}, {stored}{f', {mask.over(dims)}' if mask else ''})")
+        self.say(f"tl.store({pointer.name}, {stored}{masked})")
 
     def _assign(self, store: Store, site: Site) -> None:
         dims, dtype = tuple(site.spans), store.array.dtype

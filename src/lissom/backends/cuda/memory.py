@@ -82,7 +82,7 @@ class DeviceMemory:
         _, free, total = cu.cuMemGetInfo()
         raise OutOfMemoryError(
             f"CUDA out of memory: tried to allocate {_mebibytes(block)} on cuda:{self.gpu.index}, which has "
-            f"{_mebibytes(free)} free of {_mebibytes(total)}; Lissom's tensors hold {_mebibytes(self.allocated)}"
+            f"{_mebibytes(free)} free of {_mebibytes(total)}; Lissom holds {_mebibytes(self.allocated)}"
         )
 
     def empty_cache(self) -> None:
