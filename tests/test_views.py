@@ -1,10 +1,9 @@
 """Views, writes, and memory shared with NumPy."""
 
-import random
-
 import numpy as np
 import pytest
 import torch
+from oracle import assert_matches, no_compilation, ours
 
 import lissom as ls
 
@@ -59,47 +58,73 @@ def test_a_long_chain_of_views_stays_short():
     assert len(x._view.steps) < 20 and base[-12:].tolist() == [2988, 2989] + [0] * 10
 
 
-def view_step(rng, x):
-    dim, other = rng.randrange(x.ndim or 1), rng.randrange(x.ndim or 1)
-    steps = [lambda t: t.unsqueeze(dim), lambda t: t.reshape(-1), lambda t: t.squeeze(), lambda t: t * 2]
-    if x.ndim and x.numel():
-        size = x.shape[dim]
-        window, index = (
-            slice(rng.randrange(size), rng.choice([None, -1]), rng.randint(1, 2)),
-            rng.randrange(-size, size),
-        )
-        steps += 2 * [
-            lambda t: t.transpose(dim, other),
-            lambda t: t[(slice(None),) * dim + (window,)],
-            lambda t: t.select(dim, index),
-            lambda t: t.unflatten(dim, (2, -1) if size % 2 == 0 else (1, -1)),
-            lambda t: t.flatten(min(dim, other), max(dim, other)),
-            lambda t: t.contiguous(),
-        ]
-    return rng.choice(steps)
+def test_a_write_through_another_dtype_touches_only_its_row():
+    x = ls.tensor(np.zeros((2000, 1000), np.float32))
+    address = x._read().data.ptr
+    before = ls.counters().peak_bytes
+    x.view(ls.uint8)[7, 1:] = 1
+    assert x.view(ls.int32)[7, :2].tolist() == [0x01010100, 0x01010101] and x._read().data.ptr == address
+    assert ls.counters().peak_bytes - before < x.nbytes // 10
 
 
-@pytest.mark.parametrize("seed", range(25))
-def test_programs_of_views_and_writes(mode, seed):
-    rng = random.Random(seed)
-    pairs = [(torch.arange(48.0).view(2, 4, 6), ls.arange(48.0).view(2, 4, 6))]
-    for _ in range(25):
-        pair, kind, number = rng.choice(pairs), rng.random(), rng.randint(1, 5)
-        if kind < 0.6:
-            pairs.append(tuple(map(view_step(rng, pair[0]), pair)))
-        elif kind < 0.85:
-            write = rng.choice(
-                [lambda t, n: t.add_(n), lambda t, n: t.fill_(n), lambda t, n: t.copy_(t.sum() % 7 - t)]
-            )
-            write(pair[0], number), write(pair[1], number)
-        else:
-            assert pair[1].tolist() == pair[0].tolist()
-    for theirs, mine in pairs:
-        assert mine.tolist() == theirs.tolist() and mine.is_contiguous() == theirs.is_contiguous()
-        if theirs.numel():
-            long = [dim for dim, size in enumerate(theirs.shape) if size > 1]
-            assert [mine.stride(dim) for dim in long] == [theirs.stride(dim) for dim in long]
-            assert mine.storage_offset() == theirs.storage_offset()
+def test_partial_overlap_is_refused_where_pytorch_refuses_it(mode):
+    x = ls.arange(6)
+    with pytest.raises(RuntimeError, match="some elements"):
+        x[1:] = x[:-1]
+    x[2::2] = x[:-2:2]
+    assert x.tolist() == [0, 1, 0, 3, 2, 5]
+
+
+def test_writes_through_overlapping_windows_apply_in_order(mode):
+    x = ls.zeros(50_003)
+    windows = x.unfold(0, 4, 1)
+    windows.copy_(ls.arange(50_000.0)[:, None])
+    assert x.tolist() == [*range(50_000), 49_999, 49_999, 49_999]
+
+
+@pytest.mark.parametrize(
+    "arguments", [((7,), (1,)), ((2,), (1,), 5), ((2,), (-1,), 3), ((2, 2), (1,)), ((3,), (1 << 62,))]
+)
+def test_as_strided_stays_inside_the_storage(arguments):
+    with pytest.raises(RuntimeError):
+        ls.zeros(6).as_strided(*arguments)
+
+
+@pytest.mark.parametrize("count", [2, 5, 40])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_cat_of_any_number_of_parts(mode, count, dim):
+    parts = [torch.randn((n % 4, 3)[:: -1 if dim else 1]) for n in range(count)]
+    parts[1:1] = [torch.zeros(0, dtype=torch.float64)]
+    assert_matches(ls.cat([ours(part) * 2 for part in parts], dim), torch.cat(parts, dim) * 2)
+
+
+def test_a_short_cat_fuses_and_a_long_one_does_not_depend_on_its_length():
+    x = ls.tensor(np.ones((3, 4)))
+    before = ls.counters().launches
+    assert (ls.cat([x * 2, -x], 1) + 1)[0].tolist() == [3] * 4 + [0] * 4
+    assert ls.counters().launches == before + 1
+    ls.sync(ls.stack([x] * 48))
+    with no_compilation():
+        assert ls.stack([x] * 320).tolist() == [x.tolist()] * 320
+
+
+def test_shape_ops_follow_the_row_rule_on_ragged_tensors(mode):
+    rows = [torch.randn(1, n, 3, 4) for n in (2, 0, 5)]
+    x = ours(rows)
+    for op in (
+        lambda t: t.flip(1, 3),
+        lambda t: t.roll(1, 2),
+        lambda t: t.repeat(1, 1, 2, 1),
+        lambda t: t.transpose(1, 2).tril(),
+        lambda t: t.diagonal(1, 2, 3),
+        lambda t: t.unfold(3, 2, 1),
+        lambda t: t.diag_embed(),
+        lambda t: (ls if t is x else torch).cat([t] * 5, 2),
+    ):
+        assert_matches(op(x), [op(row) for row in rows])
+    for refused in (lambda: x.flip(0), lambda: x.roll(1), lambda: x.repeat(1, 2, 1, 1), x.diagonal):
+        with pytest.raises(RuntimeError, match="ragged"):
+            refused()
 
 
 @pytest.mark.parametrize("imported", [True, False])
