@@ -13,20 +13,11 @@ import lissom as ls
 def test_metadata_runs_nothing():
     before = ls.counters().launches
     x, twin = ((lib.ones(4, 6, dtype=lib.int16) + 1)[1:, ::2] for lib in (ls, torch))
-    for name in [
-        "ndim",
-        "nbytes",
-        "itemsize",
-        "name",
-        "is_cpu",
-        "is_cuda",
-        "is_meta",
-        "is_sparse",
-        "is_quantized",
-        "is_nested",
-    ]:
+    kinds = [f"is_{kind}" for kind in ("cpu", "cuda", "meta", "sparse", "quantized", "nested")]
+    for name in ("ndim", "nbytes", "itemsize", "name", *kinds):
         assert getattr(x, name) == getattr(twin, name)
-    for name in [
+    questions = ("is_floating_point", "is_complex", "is_signed", "_is_view", "get_device")
+    for name in (
         "dim",
         "size",
         "stride",
@@ -34,11 +25,8 @@ def test_metadata_runs_nothing():
         "numel",
         "element_size",
         "get_device",
-        "is_floating_point",
-        "is_complex",
-        "is_signed",
-        "_is_view",
-    ]:
+        *questions,
+    ):
         assert getattr(x, name)() == getattr(twin, name)()
     assert (x.type(), x.type("torch.FloatTensor").dtype) == ("lissom.ShortTensor", ls.float32)
     assert ls.zeros(3, **x.options()).dtype is ls.int16 and x.layout is ls.strided and x.has_storage()
@@ -57,7 +45,7 @@ def test_identity_and_aliasing():
     "change",
     [
         lambda x: x.resize_(2, 2),
-        lambda x: x.resize_(3, 4)[2:].fill_(7) if x.resize_(12)[6:].zero_() is not None else x,
+        lambda x: x.resize_(3, 4).view(-1)[5:].fill_(7),
         lambda x: x[2:].resize_(2, 3)[:, 1:].fill_(9),
         lambda x: x[:0].set_(x.untyped_storage(), 1, (2, 2), (1, 3)).add_(10),
         lambda x: x[:0].set_(x[3:]).neg_(),
@@ -111,6 +99,7 @@ def test_questions_about_strides():
 
 
 def test_the_meta_device_infers_shapes_and_holds_no_data(mode):
+    assert ls.ones(2).to("meta").is_meta
     before = ls.counters()
     x = ls.ones(10**6, 10**6, device="meta")
     for _ in range(5000):
@@ -118,7 +107,7 @@ def test_the_meta_device_infers_shapes_and_holds_no_data(mode):
     x[0] = ls.tensor([1.0], device="meta")
     y = ls.cat([x @ x.t()] * 20).sum(1)
     ls.sync(y)
-    assert (y.shape, y.is_meta, ls.ones(2).to("meta").is_meta) == ((2 * 10**7,), True, True)
+    assert y.shape == (2 * 10**7,) and y.is_meta
     assert (ls.counters().launches, ls.counters().peak_bytes) == (before.launches, before.peak_bytes)
     with pytest.raises(NotImplementedError, match="no data"):
         y.cpu()

@@ -12,7 +12,7 @@ from lissom.graph.node import BYTES_A_TICK, CLOCK, Node, Type, leaf, type_of
 from lissom.handles.view import View
 from lissom.runtime.budget import attend
 from lissom.runtime.devices import BACKENDS, LOCK
-from lissom.runtime.evaluate import read
+from lissom.runtime.evaluate import evaluate, read
 from lissom.runtime.program import references
 from lissom.shapes.devices import CPU, META
 
@@ -66,12 +66,12 @@ class Cell:
     snapshot, and a write happens at once.
     """
 
-    __slots__ = ("borrowed", "node", "pinned", "shared", "version")
+    __slots__ = ("node", "pinned", "readers", "shared", "version")
 
     def __init__(self, node: Node) -> None:
         self.node = node
         self.version = 0
-        self.borrowed = False  # it began as someone else's memory, so it cannot grow
+        self.readers: list[Node] | None = None  # small parts of a large value, which may still be pending
         self.shared = False
         self.pinned = False  # a bare pointer has been given out, so sharing never ends
 
@@ -80,10 +80,34 @@ class Cell:
             self.shared = False
         return self.shared
 
+    def note(self, part: Node) -> Node:
+        """Remembers a node that reads a small part of the value."""
+        if self.readers is None:
+            self.readers = []
+        elif not len(self.readers) & len(self.readers) - 1:  # at each doubling
+            self.readers = self._waiting()
+        self.readers.append(part)
+        return part
+
+    def _waiting(self) -> list[Node]:
+        readers = self.readers or []
+        counts = references(readers)
+        return [part for part, count in zip(readers, counts, strict=True) if count and part.inputs]
+
+    def release(self) -> None:
+        """Computes the pending reads of small parts. They would keep the present value alive, so that
+        changing any of it would copy all of it. If they cost more than that copy, they stay pending."""
+        waiting, self.readers = self._waiting(), None
+        if sum(max(part.type.nbytes, BYTES_A_TICK) for part in waiting) < self.node.type.nbytes:
+            for part in waiting:
+                evaluate(part)
+
     def share(self) -> None:
         """Gets the memory ready to be handed out."""
         if not self.shared:
             with LOCK:
+                if self.readers:
+                    self.release()
                 buffer = read(self.node)
                 if references([self.node])[0] > 1 or buffer.borrowed:  # its other readers keep the original
                     self.node = leaf(self.node.type, BACKENDS[self.node.type.device].copy(buffer))

@@ -126,8 +126,8 @@ def from_numpy(array: NDArray[Any]) -> Tensor:
         result._point(result._storage(), View(result._type).restrided(array.shape, steps, 0))
     elif steps != result.stride():  # along dimensions of size 1
         result._point(result._storage(), View(result._type, (), steps))
-    cell = result._storage()
-    cell.borrowed, cell.shared = True, _can_change(array)
+    if _can_change(array):
+        result._storage().shared = True
     return result
 
 

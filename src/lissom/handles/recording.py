@@ -74,10 +74,12 @@ def wrap_like(node: Node, operands: tuple[Any, ...]) -> Tensor:
     if node.type.ragged or (node.type.unsettled and len(node.shape) == 1):
         result = wrap(node)
     else:
-        key = (wrap_like, node.type, *[x._view or x._type for x in tensors])
-        steps = MEMO.get(key) or remember(
-            key, formats.result_strides(node.shape, [(x._type.shape, x.stride()) for x in tensors])
-        )
+        key = (wrap_like, node.type, len(operands), *[x._view or x._type for x in tensors])
+        steps = MEMO.get(key)
+        if steps is None:
+            numbers = [((), ())] * (len(operands) - len(tensors))
+            layouts = [(x._type.shape, x.stride()) for x in tensors]
+            steps = remember(key, formats.result_strides(node.shape, layouts + numbers))
         result = wrap_strided(node, steps)
     named = [x._names for x in tensors if x._names]
     return result._named(names.unify(len(node.shape), named)) if named else result

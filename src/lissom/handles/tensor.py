@@ -67,7 +67,10 @@ class Tensor:
             return self._node  # type: ignore[return-value]
         if cell.shared and cell.is_shared():
             return cell.snapshot(self._view)
-        return self._view.of(cell.node) if self._view else cell.node
+        view = self._view
+        if view is None:
+            return cell.node
+        return cell.note(view.of(cell.node)) if view.sliver else view.of(cell.node)
 
     def _storage(self) -> Cell:
         if self._cell is None:

@@ -7,12 +7,14 @@ from typing import Any
 from lissom.graph import layout, windows
 from lissom.graph.node import Node, Op, Signature, Type, signature
 from lissom.shapes import strides as strided
+from lissom.shapes.devices import META
 from lissom.shapes.dtypes import dtype
 from lissom.shapes.sizes import Shape, same_shape
 from lissom.shapes.strides import Strides
 
 _REVERSIBLE = (layout.ARRANGE, layout.RESHAPE, layout.PACK, layout.UNPACK, windows.RETYPE)
 _MOST_STEPS = 16
+_LARGE = 1 << 20  # bytes
 
 
 class View:
@@ -24,7 +26,18 @@ class View:
     `flags` are elementwise ops that undo themselves, such as conjugation. They apply after the steps.
     """
 
-    __slots__ = ("_contiguous", "exact", "flags", "offset", "root", "steps", "strides", "type", "usual")
+    __slots__ = (
+        "_contiguous",
+        "exact",
+        "flags",
+        "offset",
+        "root",
+        "sliver",
+        "steps",
+        "strides",
+        "type",
+        "usual",
+    )
 
     def __init__(
         self,
@@ -42,6 +55,9 @@ class View:
         self.strides = strided.packed_strides(root.shape) if strides is None else strides
         self.offset = offset
         self.exact = exact
+        whole, part = root.nbytes, self.type.nbytes
+        known = type(whole) is type(part) is int and root.device is not META
+        self.sliver = known and whole >= max(_LARGE, 4 * part)  # a small part of a large value
         # Whether it is known to have the strides of a new tensor.
         self.usual = strides is None or same_shape(strides, strided.dense_strides(self.type.shape))
         self._contiguous = True if not steps or (exact and self.usual) else None

@@ -136,7 +136,9 @@ def write(target: Tensor, value: Any) -> Tensor:
     if cell.shared and cell.is_shared():
         _write_now(cell, view, node)
     else:
-        cell.node = _written(cell.node, view, node)
+        if cell.readers and view and not view.reversible:
+            cell.release()
+        cell.node, cell.readers = _written(cell.node, view, node), None
     del node  # held here, it would count as a value that the user wants kept
     commit(cell)
     return target._named(named) if named else target

@@ -90,8 +90,9 @@ _GROW = Op("grow", lambda _, count, x: (x.dtype, count), _grow)  # flat, with ze
 def _enlarge(x: Tensor, cell: Cell, nbytes: int, shape: Shape) -> None:
     """Makes the storage longer. It takes `shape` if that fills it."""
     old = cell.node.type
-    if cell.is_shared() or cell.borrowed or old.ragged:
+    if cell.is_shared() or getattr(cell.node.data, "borrowed", False) or old.ragged:
         raise RuntimeError("Trying to resize storage that is not resizable: it is shared, borrowed or ragged")
+    cell.readers = None
     count = -(nbytes // -old.dtype.itemsize)
     shape = shape if sizes.numel(shape) == count else (count,)
     if old.numel:
