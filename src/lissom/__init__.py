@@ -3,8 +3,15 @@
 import math as _math
 from typing import TYPE_CHECKING, Any
 
-from lissom import autograd, cuda, linalg, nested, ops
-from lissom.autograd import enable_grad, inference_mode, is_grad_enabled, no_grad
+from lissom import autograd, cuda, func, linalg, nested, ops
+from lissom.autograd import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
 from lissom.counting import counters
 from lissom.cuda import OutOfMemoryError
 from lissom.handles.tensor import Size, Tensor
@@ -47,9 +54,11 @@ __all__ = [
     "dtype",
     "eager",
     "enable_grad",
+    "func",
     "get_num_threads",
     "inference_mode",
     "is_grad_enabled",
+    "is_inference_mode_enabled",
     "layout",
     "linalg",
     "memory_format",
@@ -57,5 +66,6 @@ __all__ = [
     "nn",
     "no_grad",
     "return_types",
+    "set_grad_enabled",
     "set_num_threads",
 ]

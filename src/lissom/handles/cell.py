@@ -80,14 +80,13 @@ class Cell:
             self.shared = False
         return self.shared
 
-    def note(self, part: Node) -> Node:
+    def note(self, part: Node) -> None:
         """Remembers a node that reads a small part of the value."""
         if self.readers is None:
             self.readers = []
         elif not len(self.readers) & len(self.readers) - 1:  # at each doubling
             self.readers = self._waiting()
         self.readers.append(part)
-        return part
 
     def _waiting(self) -> list[Node]:
         readers = self.readers or []

@@ -171,7 +171,7 @@ def describe(x: Tensor) -> str:
         body = _nested(shown.tolist(), cut, len(prefix), _Numbers([shown], x.dtype))
         implied += [dtypes.int64, dtypes.bool_, default.compute.to_complex()]
     notes += [] if x.dtype in implied else [f"dtype={x.dtype}"]
-    notes += ["requires_grad=True"] if x.requires_grad else []
+    notes += [f"grad_fn={x.grad_fn!r}"] if x.grad_fn else ["requires_grad=True"] if x.requires_grad else []
     notes += [f"names={x._names}"] if x._names else []
     text = prefix + body
     used = len(text) - text.rfind("\n") + 1

@@ -113,6 +113,8 @@ def wrap_strided(node: Node, steps: Strides) -> Tensor:
     if view:
         result._storage()
         result._view, result._type = view, view.type
+        if result._edge:
+            result._track_restriding()
     return result
 
 

@@ -49,7 +49,12 @@ class Tensor:
     _cell: Cell | None = None
     _view: View | None = None
     _base: Tensor | None = None
-    _requires_grad = False
+    # What `lissom.autograd` keeps. It also attaches the `_track` methods, which run only where there is an edge.
+    _edge: Any = None  # how the value came about, if it requires a gradient
+    _origin: Tensor | None = None  # of a view: the tensor whose history it shares,
+    _origin_edge: Any = None  # and that one's edge when ours was derived from it
+    _accumulate: Any = None  # the edge that a leaf has whenever it requires a gradient
+    _grad: Tensor | None = None
     _fixed = False  # refuses `resize_` and `set_`
     _names: Names | None = None
 
@@ -66,11 +71,14 @@ class Tensor:
         if cell is None:
             return self._node  # type: ignore[return-value]
         if cell.shared and cell.is_shared():
-            return cell.snapshot(self._view)
-        view = self._view
-        if view is None:
-            return cell.node
-        return cell.note(view.of(cell.node)) if view.sliver else view.of(cell.node)
+            node = cell.snapshot(self._view)
+        elif self._view is None:
+            node = cell.node
+        else:
+            node = self._view.of(cell.node)
+            if self._view.sliver:
+                cell.note(node)
+        return self._track_read(node) if (self if self._origin is None else self._origin)._edge else node
 
     def _storage(self) -> Cell:
         if self._cell is None:
@@ -200,16 +208,6 @@ class Tensor:
     def _version(self) -> int:
         return self._cell.version if self._cell else 0
 
-    @property
-    def requires_grad(self) -> bool:
-        return self._requires_grad
-
-    @requires_grad.setter
-    def requires_grad(self, wanted: bool) -> None:
-        if wanted and self._type.dtype.category < 2:
-            raise RuntimeError("only Tensors of floating point and complex dtype can require gradients")
-        self._requires_grad = bool(wanted)
-
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
         self.requires_grad = requires_grad
         return self
@@ -230,11 +228,15 @@ class Tensor:
     def data(self, other: Tensor) -> None:
         if not isinstance(other, Tensor):
             raise TypeError(f"Variable data has to be a tensor, but got {type(other).__name__}")
+        if self._origin is not None and self.is_leaf:
+            self._origin = None
         self._adopt(other)
 
     __hash__ = object.__hash__
 
     if TYPE_CHECKING:
+        requires_grad: bool
+        grad: Tensor | None
 
         def __getattr__(self, name: str) -> Any: ...
         def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray: ...
@@ -250,6 +252,7 @@ class Tensor:
 
 
 _new = object.__new__
+TAGGED = -(1 << 62)  # the birth of a node that is built on a value which requires a gradient
 
 
 def wrap(node: Node) -> Tensor:
@@ -259,7 +262,10 @@ def wrap(node: Node) -> Tensor:
     result._type = node.type
     CLOCK.now = now = CLOCK.now + 1
     if now - node.born > CLOCK.patience:
-        look_at(node)
+        if node.born == TAGGED:
+            node = result._track_result(node)
+        if now - node.born > CLOCK.patience:
+            look_at(node)
     return result
 
 
@@ -271,4 +277,7 @@ def alias(x: Tensor, view: View) -> Tensor:
     result._cell = x._cell or x._storage()
     result._view = view
     result._base = x if x._base is None else x._base
+    result._origin = origin = x if x._origin is None else x._origin
+    if origin._edge:
+        result._track_view(x)
     return result

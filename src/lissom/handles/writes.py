@@ -9,7 +9,7 @@ from lissom.graph.layout import Result
 from lissom.graph.node import CLOCK, Node, Op, Type, type_of
 from lissom.handles.cell import Cell, host_array, is_plain, look_at, moved
 from lissom.handles.recording import operand
-from lissom.handles.tensor import Tensor
+from lissom.handles.tensor import TAGGED, Tensor
 from lissom.handles.view import View
 from lissom.runtime.evaluate import read
 from lissom.shapes import names, strides
@@ -52,7 +52,7 @@ def _fitted(value: Node, type: Type) -> Node:
     return (FIT if value.type.device else FILL)((type.device, type.dtype), type.shape, value)
 
 
-def _written(base: Node, view: View | None, value: Node) -> Node:
+def written(base: Node, view: View | None, value: Node) -> Node:
     """The base with `value` in the place of the view, which has no flags."""
     if view is None:
         return _fitted(value, base.type)
@@ -64,7 +64,7 @@ def _written(base: Node, view: View | None, value: Node) -> Node:
     if any(step.op is windows.RETYPE for step in view.steps):
         outer, inner = _around_retyping(view)
         old = windows.RETYPE(inner.root.dtype, (), outer.of(base))
-        return _written(base, outer, windows.RETYPE(outer.type.dtype, (), _written(old, inner, value)))
+        return written(base, outer, windows.RETYPE(outer.type.dtype, (), written(old, inner, value)))
     distinct = not strides.may_overlap(view.type.shape, view.strides)
     return WRITE(distinct, (), base, value, view.positions())
 
@@ -130,7 +130,9 @@ def write(target: Tensor, value: Any) -> Tensor:
             check_overlap(target, value)
         named = value._names and names.unify(len(type.shape), (target._names or (), value._names))
     if node.type.device and node.type.device is not type.device:
-        node = moved(node, type.device)
+        node = operand(value.to(type.device)) if node.born == TAGGED else moved(node, type.device)
+    if node.born == TAGGED or (target if target._origin is None else target._origin)._edge:
+        node = target._track_write(node)
     if view and view.flags:
         node, view = View(type, flags=view.flags).of(_fitted(node, type)), view.flagged(*view.flags)
     if cell.shared and cell.is_shared():
@@ -138,7 +140,7 @@ def write(target: Tensor, value: Any) -> Tensor:
     else:
         if cell.readers and view and not view.reversible:
             cell.release()
-        cell.node, cell.readers = _written(cell.node, view, node), None
+        cell.node, cell.readers = written(cell.node, view, node), None
     del node  # held here, it would count as a value that the user wants kept
     commit(cell)
     return target._named(named) if named else target
@@ -158,9 +160,9 @@ def _write_now(cell: Cell, view: View | None, value: Node) -> None:
         # Only a put keeps the address: the runtime makes it in place, as nothing else reads the node.
         if view and is_plain(view):
             read(value := _fitted(value, view.type))
-            cell.node = _written(cell.node, view.restrided(view.type.shape, view.strides, view.offset), value)
+            cell.node = written(cell.node, view.restrided(view.type.shape, view.strides, view.offset), value)
         else:
-            read(value := _written(cell.snapshot(None) if view else cell.node, view, value))
+            read(value := written(cell.snapshot(None) if view else cell.node, view, value))
             cell.node = WRITE(True, (), cell.node, value, layout.POSITIONS(None, value.shape))
         read(cell.node)
     elif not host_array(cell.node).flags.writeable:
@@ -168,4 +170,4 @@ def _write_now(cell: Cell, view: View | None, value: Node) -> None:
     elif view is None or is_plain(view):
         host_array(cell.node, view)[...] = host_array(_fitted(value, (view or cell.node).type))
     else:
-        host_array(cell.node)[...] = host_array(_written(cell.snapshot(None), view, value))
+        host_array(cell.node)[...] = host_array(written(cell.snapshot(None), view, value))

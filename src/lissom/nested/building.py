@@ -16,7 +16,7 @@ from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.view import View
 from lissom.nested.structure import from_padded, integers, size_from
-from lissom.ops import indexing, views
+from lissom.ops import indexing, joining, views
 from lissom.ops.creation import ARANGE, needing_grad, placement, to_array
 from lissom.ops.registry import check_tensor
 from lissom.shapes import dtypes, formats, sizes
@@ -105,11 +105,19 @@ def as_nested_tensor(
     dtype: Any = None,
     device: Any = None,
 ) -> Tensor:
-    """`nested_tensor`, except that a tensor's rows are not computed to make it."""
+    """`nested_tensor`, except that gradients flow back to the rows, and a tensor's rows stay lazy."""
     if isinstance(rows, Tensor) and ragged_dims is None and rows.ndim > 1:
         ragged = rows if rows.is_nested else from_padded(rows, np.full(len(rows), rows.shape[1]))
         return ragged.to(device=device, dtype=dtype)
-    return nested_tensor(rows, ragged_dims, layout, dtype, device)
+    rows = list(rows)
+    result = nested_tensor(rows, ragged_dims, layout, dtype, device)
+    if not any(isinstance(row, Tensor) and row.requires_grad for row in rows):
+        return result
+    dim, *others = result._type.ragged
+    if others:
+        raise NotImplementedError("as_nested_tensor passes gradients to rows with one ragged dimension only")
+    values = joining.cat(rows, dim - 1).to(result)
+    return views.viewed(values, _rows_of, dim - 1, 0, result.shape[dim])
 
 
 def _rows_of(view: View, dim: int, start: int, ragged: Ragged) -> View:

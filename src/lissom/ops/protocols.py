@@ -104,7 +104,14 @@ def __contains__(self: Tensor, element: Any) -> bool:
 def _own_attributes(x: Tensor) -> dict[str, Any]:
     """What a user has set on a tensor, and whether it requires gradients."""
     known = Tensor.__annotations__
-    return {name: value for name, value in vars(x).items() if name not in known or name == "_requires_grad"}
+    own = {name: value for name, value in vars(x).items() if name not in known}
+    return {**own, "requires_grad": x.requires_grad}
+
+
+@method
+def __setstate__(x: Tensor, attributes: dict[str, Any]) -> None:
+    for name, value in attributes.items():
+        setattr(x, name, value)
 
 
 def _as(kind: type[Tensor], x: Tensor) -> Tensor:
@@ -115,14 +122,14 @@ def _as(kind: type[Tensor], x: Tensor) -> Tensor:
 @method
 def __copy__(self: Tensor) -> Tensor:
     result = _as(type(self), self.detach())
-    vars(result).update(_own_attributes(self))
+    __setstate__(result, _own_attributes(self))
     return result
 
 
 @method
 def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
-    result = memo[id(self)] = _as(type(self), self.clone())
-    vars(result).update(copy.deepcopy(_own_attributes(self), memo))
+    result = memo[id(self)] = _as(type(self), self.detach().clone())
+    __setstate__(result, copy.deepcopy(_own_attributes(self), memo))
     return result
 
 

@@ -44,7 +44,8 @@ class Change(NamedTuple):
         """Changes `x` itself, touching only the elements that are written."""
         view, cell = x._view, x._storage()
         retyped = view and (view.flags or any(step.op is windows.RETYPE for step in view.steps))
-        if self.mean or retyped or cell.is_shared():
+        tracked = x.requires_grad or (isinstance(self.values, Tensor) and self.values.requires_grad)
+        if self.mean or retyped or tracked or cell.is_shared():
             write(x, self.of(x))
         else:
             cell.node = self.node(cell.node, *([view.positions()] if view and view.steps else []))

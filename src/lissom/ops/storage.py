@@ -140,7 +140,7 @@ def resize_(self: Tensor, *sizes: Any, size: Any = None, memory_format: Any = No
     """Gives the tensor a new shape over the same storage. Elements that this adds are zero."""
     shape = parse_shape(sizes if size is None else (size,))
     _check_dense("resize_", self)
-    if self._requires_grad:
+    if self.requires_grad:
         raise RuntimeError("cannot resize variables that require grad")
     if shape == self._type.shape and memory_format is None:
         return self

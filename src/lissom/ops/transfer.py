@@ -12,5 +12,10 @@ from lissom.shapes.devices import CPU, META, device
 
 def transfer(x: Tensor, target: device) -> Tensor:
     if x.device is CPU and target is not META:  # `peek` takes no snapshot of shared memory
-        return wrap_like(upload(peek(x), type_of(x.dtype, x._type.shape, target)), (x,))
-    return wrap_like(moved(x._read(), target), (x,))
+        node = upload(peek(x), type_of(x.dtype, x._type.shape, target))
+    else:
+        node = moved(x._read(), target)
+    result = wrap_like(node, (x,))
+    if x.requires_grad:
+        result._track_transfer(x)
+    return result

@@ -33,7 +33,10 @@ def also_in_place(fn: F) -> F:
 
     def changing(self: Tensor, *args: Any, **keywords: Any) -> Tensor:
         self._check_changeable(changing.__name__)
-        self._adopt(fn(self, *args, **keywords))
+        view = fn(self, *args, **keywords)
+        if view._edge:
+            self._track_becoming(view)
+        self._adopt(view)
         self._storage().version += 1
         return self
 
@@ -273,7 +276,7 @@ def view(self: Tensor, *sizes: Any, size: Any = None, dtype: Any = None) -> Tens
         if self._layout().flags:
             raise RuntimeError("view(dtype) is not supported for conjugate or negative views")
         result = viewed(self, retyped, dtype or sizes[0])
-        result._base = None
+        result._base = result._origin = result._edge = None
         return result
     result = viewed(self, _reshape, parse_shape(sizes if size is None else (size,)), True)
     if result is None:

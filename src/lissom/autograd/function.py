@@ -1,0 +1,138 @@
+"""`Function`: an op whose gradient the user writes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from lissom.autograd.modes import MODE, no_grad
+from lissom.autograd.tape import Edge, released
+from lissom.autograd.tracking import edge_of
+from lissom.handles.tensor import Tensor
+from lissom.ops.registry import FUNCTIONS
+
+
+class _Gradients(dict[int, Tensor]):
+    """The gradients of a call's outputs, by number, as they gather."""
+
+    def __add__(self, other: _Gradients) -> _Gradients:
+        return _Gradients(self | other)
+
+
+class _Output(Edge):
+    def __init__(self, call: FunctionCtx, number: int) -> None:
+        super().__init__()
+        self.call, self.sources, self.output_nr = call, (call,), number
+
+    def name(self) -> str:
+        return self.call.name()
+
+    @property
+    def next_functions(self) -> tuple[tuple[Edge | None, int], ...]:
+        return self.call.next_functions
+
+    def backward(self, gradient: Tensor, wanted: Sequence[bool]) -> Sequence[Any]:
+        return [_Gradients({self.output_nr: gradient})]
+
+
+class FunctionCtx(Edge):
+    """One call of a `Function`: the `ctx` that its methods receive."""
+
+    def __init__(self, function: type[Function], args: Sequence[Any]) -> None:
+        super().__init__()
+        self._function = function
+        self._input_types = [x._type if isinstance(x, Tensor) else None for x in args]
+        self.sources = [edge_of(x) if MODE.enabled and isinstance(x, Tensor) else None for x in args]
+        self.needs_input_grad = tuple(source is not None for source in self.sources)
+        self._output_types: list[Any] = []
+        self._to_save: Sequence[Tensor | None] = ()
+        self._saved: list[tuple[Tensor | None, Edge | int | None]] | None = []
+        self._constant: set[Tensor] = set()
+        self._dirty: set[Tensor] = set()
+        self._materialize = True
+
+    def name(self) -> str:
+        return f"{self._function.__name__}Backward"
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        self._to_save = tensors
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        self._constant.update(tensors)
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        self._dirty.update(tensors)
+
+    def set_materialize_grads(self, value: bool) -> None:
+        self._materialize = value
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """The tensors as they were when `forward` returned, whatever has been written to them since."""
+        if self._saved is None:
+            raise released(self.name())
+        restored = []
+        for value, history in self._saved:
+            if value is not None:
+                value = value.detach()
+                value._edge = _Output(self, history) if isinstance(history, int) else history
+            restored.append(value)
+        return tuple(restored)
+
+    def release(self) -> None:
+        self._saved = None if self._saved else []
+
+    def _finish(self, results: Sequence[Any]) -> list[Any]:
+        outputs = list(results)
+        self._output_types = [x._type if isinstance(x, Tensor) else None for x in results]
+        numbers = {}
+        for number, x in enumerate(results):
+            if isinstance(x, Tensor) and x.is_floating_point() and x not in self._constant:
+                if x in self._dirty and (x._base is not None or (x.is_leaf and x.requires_grad)):
+                    raise RuntimeError(f"{self._function.__name__} may not change a view or a leaf in place")
+                outputs[number] = x if x in self._dirty else x.detach()
+                outputs[number]._edge = _Output(self, number)
+                numbers[x] = number  # an output is saved by its number, as its edge would make a cycle
+        self._saved = [
+            (None, None) if x is None else (x.detach().clone(), numbers.get(x, edge_of(x)))
+            for x in self._to_save
+        ]
+        self._to_save, self._constant, self._dirty = (), set(), set()
+        return outputs
+
+    def backward(self, gradient: _Gradients, wanted: Sequence[bool]) -> Sequence[Any]:
+        given: list[Any] = [gradient.get(number) for number in range(len(self._output_types))]
+        for number, type in enumerate(self._output_types):
+            if given[number] is None and type and self._materialize:
+                given[number] = FUNCTIONS["zeros"](type.shape, dtype=type.dtype, device=type.device)
+        answer = self._function.backward(self, *given)
+        results = list(answer) if isinstance(answer, tuple) else [answer]
+        if len(results) < len(wanted) or any(extra is not None for extra in results[len(wanted) :]):
+            raise RuntimeError(
+                f"function {self.name()} returned an incorrect number of gradients (expected {len(wanted)}, got {len(results)})"
+            )
+        return [
+            (part if part.shape == type.shape else part.sum_to_size(type.shape)).to(type.dtype)
+            if is_wanted and type and part is not None
+            else None
+            for part, type, is_wanted in zip(results, self._input_types, wanted, strict=False)
+        ]
+
+
+class Function:
+    """Subclass it with static `forward` and `backward` methods, and call `apply`."""
+
+    forward: Any
+    backward: Any
+    setup_context: Any = None
+
+    @classmethod
+    def apply(cls, *args: Any) -> Any:
+        ctx = FunctionCtx(cls, args)
+        with no_grad():
+            result = cls.forward(*args) if cls.setup_context else cls.forward(ctx, *args)
+            if cls.setup_context:
+                cls.setup_context(ctx, args, result)
+        if not any(ctx.needs_input_grad):
+            return result
+        return tuple(ctx._finish(result)) if isinstance(result, tuple) else ctx._finish([result])[0]

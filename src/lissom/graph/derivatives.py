@@ -1,0 +1,271 @@
+"""Gradients of the primitives, and through them of every op.
+
+The gradient of a recorded op is one node, `VJP`. When a program is built it expands the op into primitives and
+walks them backwards, so it can be differentiated again in the same way.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from lissom.graph import layout, lines, reductions
+from lissom.graph.layout import Result, iota
+from lissom.graph.node import Node, Op, Type, const, topological
+from lissom.graph.partials import PARTIALS
+from lissom.graph.reductions import reduce
+from lissom.shapes import sizes
+from lissom.shapes.dtypes import dtype
+from lissom.shapes.sizes import Shape
+
+# For ops whose expansion has the wrong derivative at some points, or a wasteful one, by the op's name.
+# `rule(attrs, sizes, which, gradient, *inputs)` gives input `which`'s gradient, which may still need summing
+# to that input's shape; or None, to leave it to the expansion.
+RULES: dict[str, Callable[..., Node | None]] = {}
+
+_MARK = Op("mark", lambda _, __, x: (x.dtype, x.shape))  # hides where an input came from
+
+
+def zeros(dtype: dtype, shape: Shape) -> Node:
+    return layout.expand(const(0, dtype), shape)
+
+
+def sum_to(x: Node, shape: Shape) -> Node:
+    """Undoes the broadcast of `shape` to `x`'s."""
+    extra = len(x.shape) - len(shape)
+    lifted = (*[1] * extra, *shape)
+    for dim in x.type.ragged:
+        if lifted[dim] != 1 and not sizes.is_ragged(lifted[dim]):  # a dense size that matched equal rows
+            even = (*x.shape[:dim], lifted[dim], *x.shape[dim + 1 :])
+            x = layout.gather_along(x, dim, even, iota(even, dim), trusted=True, once=True)
+    dims = [dim for dim, size in enumerate(lifted) if size == 1 and x.shape[dim] != 1]
+    if dims:
+        x = reduce("add", x.cast(x.dtype.compute), dims, True)
+    return layout.expand(layout.arrange(x, range(extra, len(lifted))), shape)
+
+
+def _elementwise(node: Node, which: int, g: Node, chosen: bool) -> Node | None:
+    name, args = node.sig.attrs[0], node.inputs
+    if name in ("where", "rare"):
+        return args[0].where(g, 0.0) if which == 1 else args[0].where(0.0, g)
+    if name == "bitcast":
+        return None
+    slope = PARTIALS[name][which](node, *args)
+    if not isinstance(slope, Node):
+        return None if slope == 0 else g if slope == 1 else g * slope
+    if chosen:  # a branch that was not taken may have an infinite slope
+        slope = (g.eq(0) & ~abs(slope).lt(math.inf)).where(0.0, slope)
+    return g * slope
+
+
+def _arrange(node: Node, which: int, g: Node) -> Node:
+    order = node.sig.attrs
+    return layout.arrange(
+        g, [order.index(dim) if dim in order else None for dim in range(len(node.inputs[0].shape))]
+    )
+
+
+def _gather(node: Node, which: int, g: Node) -> Node:
+    x, *indices = node.inputs
+    if not x.shape:
+        return g
+    distinct = all(node.sig.attrs)
+    start = zeros(x.dtype if distinct else x.dtype.compute, x.shape)
+    return layout.put(start, node.shape, indices, g.cast(start.dtype), None if distinct else "add", distinct)
+
+
+def _at(x: Node, put: Node) -> Node:
+    """The elements of `x` at the places that `put` writes."""
+    indices = put.inputs[2:]
+    if len(indices) == 1 and len(x.shape) != 1:
+        x = layout.pack(layout.arrange(x, sizes.storage_order(x.shape))) if x.type.ragged else x
+        x = layout.reshape(x, (x.type.numel,))
+    return layout.gather(x, put.sig.sizes, indices, trusted=put.sig.attrs[1], once=put.sig.attrs[1])
+
+
+def _put(node: Node, which: int, g: Node) -> Node:
+    (base, values, *indices), (how, distinct) = node.inputs, node.sig.attrs
+
+    def again(start: Node, values: Node, how: str | None) -> Node:
+        return layout.put(start, node.sig.sizes, indices, values, how, distinct)
+
+    if how in (None, "add"):
+        return _at(g, node) if which else g if how else again(g, const(0, g.dtype), None)
+    if how == "mul":
+        return _factor(
+            values if which else base,
+            *(_at(x, node) if which else x for x in (g, *_products(base, values, again))),
+        )
+    base_wins, value_wins = base.eq(node).cast(g.dtype), values.eq(_at(node, node)).cast(g.dtype)
+    share = g / again(base_wins, value_wins, "add")
+    return value_wins * _at(share, node) if which else base_wins * share
+
+
+def _products(base: Node, values: Node, combine: Callable[[Node, Node, str], Node]) -> tuple[Node, Node]:
+    nonzero = combine(base.eq(0).where(1.0, base), values.eq(0).where(1.0, values), "mul")
+    return nonzero, combine(base.eq(0).cast(base.dtype), values.eq(0).cast(base.dtype), "add")
+
+
+def _factor(x: Node, g: Node, nonzero: Node, count: Node) -> Node:
+    """`g` times the product of the other factors, from the product of those that are not zero and a count of
+    those that are. Dividing the whole product would fail at a zero."""
+    return (count - x.eq(0).cast(x.dtype)).eq(0).where(g * nonzero / x.eq(0).where(1.0, x), 0.0)
+
+
+def _reduce(node: Node, which: int, g: Node) -> Node:
+    (x,), (how, dims) = node.inputs, node.sig.attrs
+    kept = [dim for dim in range(len(x.shape)) if dim not in dims]
+    g, y = (
+        layout.arrange(part, [kept.index(dim) if dim in kept else None for dim in range(len(x.shape))])
+        for part in (g, node)
+    )
+    if how == "add":
+        return g
+    if how == "mul":
+        nonzero = reduce("mul", x.eq(0).where(1.0, x), dims, True)
+        return _factor(x, g, nonzero, reduce("add", x.eq(0).cast(x.dtype), dims, True))
+    wins = (x.eq(y) | x.ne(x)).cast(x.dtype)
+    return wins * (g / reduce("add", wins, dims, True))
+
+
+def _as_rows(x: Node) -> Node:
+    x = layout.pack(layout.arrange(x, sizes.storage_order(x.shape))) if x.type.ragged else x
+    return layout.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+
+
+def product_gradient(a: Node, b: Node, which: int, g: Node) -> Node:
+    g = g.cast(a.dtype)
+    if which == 0:
+        return reductions.matmul(g, layout.transpose(b))
+    if len(b.shape) == 2 and len(a.type.ragged) <= 1 and len(a.shape) - 1 not in a.type.ragged:
+        a, g = _as_rows(a), _as_rows(g)  # a weight meets every row of the batch in one product
+    if b.op is layout.ARRANGE:  # so that a transposed weight's gradient is written as it is stored
+        return layout.transpose(reductions.matmul(layout.transpose(g), a))
+    return reductions.matmul(layout.transpose(a), g)
+
+
+def _attend(node: Node, which: int, g: Node) -> Node:
+    scores, values, *weights = node.inputs
+    last = (len(scores.shape) - 1,)
+    peak = reduce("maximum", scores, last, True)
+    powers = (scores - peak.eq(-math.inf).where(0.0, peak)).call("exp")
+    total = reduce("add", powers, last, True)
+    chances = powers * (1 / total.eq(0).where(1.0, total))
+    mixed = chances * weights[0] if weights else chances
+    if which == 1:
+        return product_gradient(mixed.cast(values.dtype), values, 1, g)
+    pull = product_gradient(mixed.cast(values.dtype), values, 0, g)
+    return chances * pull if which == 2 else mixed * pull - chances * reduce("add", g * node, last, True)
+
+
+def _flipped(x: Node, dim: int) -> Node:
+    index = layout.length(x.shape[dim], len(x.shape)) - 1 - iota(x.shape, dim)
+    return layout.gather_along(x, dim, x.shape, index, trusted=True, once=True)
+
+
+def _scan(node: Node, which: int, g: Node) -> Node:
+    (x,), (how, dim) = node.inputs, node.sig.attrs
+
+    def onwards(how: str, terms: Node) -> Node:
+        return _flipped(lines.scan(how, _flipped(terms, dim), dim), dim)
+
+    if how == "add":
+        return onwards("add", g)
+    if how == "logaddexp":  # in logarithms, the positive and negative parts apart, so that nothing overflows
+        logs = [part.gt(0).where(part.call("log") - node, -math.inf) for part in (g, -g)]
+        up, down = ((onwards(how, part) + x).call("exp") for part in logs)
+        return up - down
+    if how == "mul":  # past a first zero, only that zero has any say
+        count = lines.scan("add", x.eq(0).cast(x.dtype), dim)
+        safe = x.eq(0).where(1.0, x)
+        first_zero = onwards("add", count.eq(1).where(g * lines.scan("mul", safe, dim), 0.0))
+        return x.eq(0).where(count.eq(1).where(first_zero, 0.0), onwards("add", g * node) / safe)
+    latest = lines.scan("maximum", (x.eq(node) | x.ne(x)).where(iota(x.shape, dim), 0), dim)
+    indices = [latest if other == dim else iota(x.shape, other) for other in range(len(x.shape))]
+    return layout.put(zeros(x.dtype, x.shape), x.shape, indices, g, "add")
+
+
+_PRIMITIVES: dict[str, Callable[[Node, int, Node], Node]] = {
+    "expand": lambda node, which, g: g,
+    "checked": lambda node, which, g: g,
+    "arrange": _arrange,
+    "reshape": lambda node, which, g: layout.reshape(g, node.inputs[0].shape),
+    "pack": lambda node, which, g: layout.UNPACK(None, node.inputs[0].shape[1:2], g),
+    "unpack": lambda node, which, g: layout.pack(g),
+    "gather": _gather,
+    "put": _put,
+    "reduce": _reduce,
+    "matmul": lambda node, which, g: product_gradient(node.inputs[0], node.inputs[1], which, g),
+    "attend": _attend,
+    "scan": _scan,
+}
+
+
+def _fitted(g: Node, x: Node) -> Node:
+    """A gradient that broadcasts with `x`, in `x`'s shape and dtype."""
+    return sum_to(layout.expand(g, sizes.broadcast("gradient", g.shape, x.shape)), x.shape).cast(x.dtype)
+
+
+def pull_back(result: Node, g: Node, inputs: list[Node], which: int) -> Node:
+    """The gradient of `inputs[which]`, given that of `result`, which is made of them and primitives."""
+    order = topological([result], inputs)
+    moved = {inputs[which]}
+    for node in order:
+        if node.dtype.is_floating_point and not moved.isdisjoint(node.inputs):
+            moved.add(node)
+    gradients, chosen = {result: g}, set()
+    for node in reversed(order):
+        if node in moved and node in gradients:
+            g = gradients.pop(node)
+            name = node.op.name
+            for place, source in enumerate(node.inputs):
+                if source in moved:
+                    if name != "elementwise":
+                        part: Node | None = _PRIMITIVES[name](node, place, g)
+                    else:
+                        part = _elementwise(node, place, g, node in chosen)
+                        if node in chosen or node.sig.attrs[0] == "where":
+                            chosen.add(source)
+                    if part:
+                        part = _fitted(part, source)
+                        earlier = gradients.get(source)
+                        wide = source.dtype.compute
+                        gradients[source] = (
+                            (earlier.cast(wide) + part.cast(wide)).cast(source.dtype) if earlier else part
+                        )
+    return gradients.get(inputs[which]) or zeros(inputs[which].dtype, inputs[which].shape)
+
+
+def _gradient_shape(attrs: tuple[Op, Any, int], values: Shape, g: Type, *types: Type) -> Result:
+    op, inner, which = attrs
+    layout.expand_rule(None, op.infer(inner, values, *types)[1], g)
+    return types[which].dtype, types[which].shape
+
+
+def _gradient(attrs: tuple[Op, Any, int], values: Shape, g: Node, *inputs: Node) -> Node:
+    op, inner, which = attrs
+    if g.dtype.is_complex or inputs[which].dtype.is_complex:
+        raise NotImplementedError(f"the gradient of {op} is not implemented for complex values")
+    g = layout.expand(g, op.infer(inner, values, *[x.type for x in inputs])[1])
+    special = RULES[op.name](inner, values, which, g, *inputs) if op.name in RULES else None
+    if special:
+        return _fitted(special, inputs[which])
+    marks = [_MARK(None, (), x) for x in inputs]
+    forward = (op.expand or op)(inner, values, *marks)
+    result = pull_back(forward, g, marks, which)
+    while (
+        forward.op is reductions.CHECKED
+    ):  # a bad index must spoil the gradient, even if the loss is never read
+        result = reductions.CHECKED(forward.sig.attrs, forward.sig.sizes, result, forward.inputs[1])
+        forward = forward.inputs[0]
+    plain = dict(zip(marks, inputs, strict=True))
+    for node in topological([result], [*marks, g]):
+        sources = tuple([plain.get(source, source) for source in node.inputs])
+        if sources != node.inputs:
+            plain[node] = Node(node.sig, sources)
+    return plain.get(result, result)
+
+
+# The inputs are the result's gradient, then the op's own. `attrs` is (the op, its attrs, which input's gradient).
+VJP = Op("gradient", _gradient_shape, _gradient)
