@@ -16,6 +16,8 @@ from lissom.ops.sliding import Tap, Window, check_rank, over_windows, per_dimens
 from lissom.shapes import algebra, sizes
 from lissom.shapes.sizes import Shape
 
+_POINT = Window(1, 1, 1, 0, 0)
+
 
 def _shape(attrs: Any, per_group: Shape, x: Type, weight: Type, *bias: Type) -> Result:
     name, windows, groups, _ = attrs
@@ -60,6 +62,17 @@ def _phases(x: Node, windows: Sequence[Window], extents: Shape) -> Node:
     return layout.reshape(x, (*shape[: 2 + count], algebra.product(extents)))
 
 
+def _move_and_phase(window: Window, tap: Node) -> tuple[Node, Node]:
+    """The quotient and the remainder of a tap's distance under the stride. As places in a reshaped grid they
+    stay index arithmetic, in which the compiler can see that a read is contiguous."""
+    grid = (window.reach // window.stride + 1, window.stride)
+    move, phase = (
+        layout.gather(layout.reshape(iota(grid, dim), (grid[0] * grid[1],)), tap.shape, [tap * window.dilation], trusted=True)
+        for dim in range(2)
+    )
+    return move, phase
+
+
 def _flat(places: Sequence[Any], extents: Sequence[Any]) -> Any:
     position = places[0]
     for place, extent in zip(places[1:], extents[1:], strict=True):
@@ -91,10 +104,7 @@ def _convolve(attrs: Any, per_group: Shape, x: Node, weight: Node, *bias: Node) 
     patches = (shape[0], *grouping, depth, _flat([count - 1 for count in shape[2:]], extents) + 1)
     if grouping:
         channel = iota(patches, 1) * size(kernel[0]) + channel
-    moves, phases = [], []
-    for w, tap in zip(windows, taps, strict=True):
-        moves.append((tap * w.dilation).call("quot", w.stride) if w.stride > 1 else tap * w.dilation)
-        phases.append((tap * w.dilation).call("rem", w.stride) if w.stride > 1 else size(0))
+    moves, phases = zip(*map(_move_and_phase, windows, taps), strict=True)
     places = [iota(patches, 0), channel, *phases, _flat(moves, steps) + iota(patches, len(patches) - 1)]
     result = reductions.matmul(
         layout.reshape(weight, (*grouping, per_group[0], depth)),
@@ -154,7 +164,12 @@ def _convolution(count: int) -> Any:
         attrs = (name, windows, int(groups), groups > 1 and weight.shape[:2] == (groups, 1))
         batched = input.ndim == count + 2
         x = input if batched else input.unsqueeze(0)
-        result = record(_CONVOLVE, attrs, (len(weight) // groups,), x, weight, *rest)
+        per_group = (len(weight) // groups,)
+        if windows == (_POINT, _POINT) and x.numel():  # over flat images, the matmul's result is final
+            result = record(_CONVOLVE, (name, (_POINT,), *attrs[2:]), per_group, x.flatten(2), weight.flatten(2), *rest)
+            result = result.unflatten(2, x.shape[2:])
+        else:
+            result = record(_CONVOLVE, attrs, per_group, x, weight, *rest)
         return result if batched else result.squeeze(0)
 
     apply.__name__ = apply.__qualname__ = name
