@@ -63,7 +63,9 @@ def test_ragged_rows_match_the_dense_op(name):
     assert_matches(call(ls, ls.nn.functional, ours(rows)), expected)
 
 
-@pytest.mark.parametrize("call", [lambda F, x: F.max_pool1d(x, 2), lambda F, x: F.conv1d(x, ls.ones(2, 6, 1))])
+@pytest.mark.parametrize(
+    "call", [lambda F, x: F.max_pool1d(x, 2), lambda F, x: F.conv1d(x, ls.ones(2, 6, 1))]
+)
 def test_sliding_windows_refuse_ragged_inputs(call):
     with pytest.raises(RuntimeError, match="dense tensors only"):
         call(ls.nn.functional, ours([torch.randn(1, length, 6) for length in (5, 3)]).mT)

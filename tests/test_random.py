@@ -27,7 +27,9 @@ def assert_frequencies(sample, chances):
     possible = expected > 0
     assert not counts[~possible].any()
     freedom = possible.sum() - 1
-    assert ((counts - expected)[possible] ** 2 / expected[possible]).sum() < freedom + 5 * math.sqrt(2 * freedom)
+    assert ((counts - expected)[possible] ** 2 / expected[possible]).sum() < freedom + 5 * math.sqrt(
+        2 * freedom
+    )
 
 
 @pytest.mark.parametrize("dtype", [ls.float32, ls.float64])
@@ -82,7 +84,9 @@ def test_randperm_gives_every_order_alike():
 def test_bernoulli():
     drawn = ls.bernoulli(ls.tensor([0, 0.2, 1]).expand(COUNT, 3)).long()
     for column, chance in enumerate([0, 0.2, 1]):
-        assert abs(drawn[:, column].sum().item() / COUNT - chance) <= 4 * math.sqrt(chance * (1 - chance) / COUNT)
+        assert abs(drawn[:, column].sum().item() / COUNT - chance) <= 4 * math.sqrt(
+            chance * (1 - chance) / COUNT
+        )
     assert_frequencies(ls.empty(COUNT, dtype=ls.int64).bernoulli_(0.3), [0.7, 0.3])
     with pytest.raises(RuntimeError, match="between 0 and 1"):
         ls.bernoulli(ls.tensor([0.5, 1.5])).tolist()

@@ -67,7 +67,12 @@ def _move_and_phase(window: Window, tap: Node) -> tuple[Node, Node]:
     stay index arithmetic, in which the compiler can see that a read is contiguous."""
     grid = (window.reach // window.stride + 1, window.stride)
     move, phase = (
-        layout.gather(layout.reshape(iota(grid, dim), (grid[0] * grid[1],)), tap.shape, [tap * window.dilation], trusted=True)
+        layout.gather(
+            layout.reshape(iota(grid, dim), (grid[0] * grid[1],)),
+            tap.shape,
+            [tap * window.dilation],
+            trusted=True,
+        )
         for dim in range(2)
     )
     return move, phase
@@ -166,7 +171,9 @@ def _convolution(count: int) -> Any:
         x = input if batched else input.unsqueeze(0)
         per_group = (len(weight) // groups,)
         if windows == (_POINT, _POINT) and x.numel():  # over flat images, the matmul's result is final
-            result = record(_CONVOLVE, (name, (_POINT,), *attrs[2:]), per_group, x.flatten(2), weight.flatten(2), *rest)
+            result = record(
+                _CONVOLVE, (name, (_POINT,), *attrs[2:]), per_group, x.flatten(2), weight.flatten(2), *rest
+            )
             result = result.unflatten(2, x.shape[2:])
         else:
             result = record(_CONVOLVE, attrs, per_group, x, weight, *rest)
