@@ -142,8 +142,9 @@ def sync(*tensors: Tensor) -> None:
     nodes = [node for node in dict.fromkeys(held) if node.type.device is not META]
     for device in {node.type.device for node in nodes}:
         group = [node for node in nodes if node.type.device is device]
-        for start in range(0, len(group), 256):
-            evaluate(*group[start : start + 256])
+        step = len(group) if tensors else 256
+        for start in range(0, len(group), step):
+            evaluate(*group[start : start + step])
     for backend in list(BACKENDS.values()):
         backend.synchronize()
     for node in nodes if tensors else ():

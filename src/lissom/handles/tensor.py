@@ -49,7 +49,7 @@ class Tensor:
     _cell: Cell | None = None
     _view: View | None = None
     _base: Tensor | None = None
-    # What `lissom.autograd` keeps. It also attaches the `_track` methods, which run only where there is an edge.
+    # What `lissom.autograd` keeps. It also attaches the `_track` methods, which run only given an edge.
     _edge: Any = None  # how the value came about, if it requires a gradient
     _origin: Tensor | None = None  # of a view: the tensor whose history it shares,
     _origin_edge: Any = None  # and that one's edge when ours was derived from it

@@ -11,7 +11,7 @@ from lissom.graph.layout import Result
 from lissom.graph.node import Node, Op, Type, signature
 from lissom.handles.cell import unfilled
 from lissom.handles.recording import operand, wrap_in_format
-from lissom.handles.tensor import Tensor, wrap
+from lissom.handles.tensor import TAGGED, Tensor, wrap
 from lissom.ops import shaping
 from lissom.ops.registry import also_named, check_tensor, function, numpy_names
 from lissom.ops.views import unsqueeze
@@ -83,7 +83,7 @@ def _joined(parts: Sequence[Node], dim: int) -> Node:
         group = parts[first : first + _MOST_AT_ONCE]
         result = _INSERT(dim, (start,), result, *group)
         start += sum(part.shape[dim] for part in group)
-        if len(parts) > _MOST_AT_ONCE:
+        if len(parts) > _MOST_AT_ONCE and result.born != TAGGED:  # the tape has yet to see a tagged node
             evaluate(result)
     return result
 
@@ -104,7 +104,8 @@ def cat(tensors: Sequence[Tensor], dim: Any = 0) -> Tensor:
     for number, x in enumerate(tensors):
         if not x._type.shape:
             raise RuntimeError(f"zero-dimensional tensor (at position {number}) cannot be concatenated")
-    parts = [operand(x) for x in tensors if x._type.shape != (0,)]
+    flat = dim in (0, -1) and all(x.ndim == 1 for x in tensors)  # then no unknown size need be compared
+    parts = [operand(x) for x in tensors if flat or x.ndim > 1 or len(x)]
     if len(parts) < len(tensors):
         dtype = functools.reduce(dtypes.promote_types, [x.dtype for x in tensors])
         if not parts:

@@ -96,7 +96,7 @@ def _numbered(value: Any, names: Names | None) -> Any:
 @method
 def _call_with_names(self: Tensor, fn: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Any:
     """Calls an op that takes dimensions. A result keeps the names of the dimensions that it still has."""
-    names, plain = _names_of(self), self.detach()._named(None)
+    names, plain = _names_of(self), alias(self, self._layout())
     bound = _signature(fn).bind(plain, *args, **keywords)
     bound.apply_defaults()
     given = bound.arguments
