@@ -132,3 +132,27 @@ def test_bad_values_are_errors_on_reading(mode):
         ls.searchsorted(x, x, sorter=ls.tensor([0, 1, 10**6])).tolist()
     with pytest.raises(RuntimeError, match=r"range \[0, 1\]"):
         x.quantile(ls.tensor([0.5, 1e30, math.nan])).tolist()
+
+
+def test_unique_elements_and_slices(mode):
+    x = noise(40, 5, dtype=torch.int64, scale=0.7)
+    for name in ("unique", "unique_consecutive"):
+        for dim in (None, 0):
+            options = {"return_inverse": True, "return_counts": True, "dim": dim}
+            assert_all_match(getattr(ls, name)(ours(x), **options), getattr(torch, name)(x, **options))
+
+
+def test_filtering_then_reducing_runs_nothing_until_it_is_read():
+    x = ours(noise(100))
+    before = ls.counters().launches
+    results = [x.unique().sum(), x[x > 0].max(), x[x > 0].sort().values.cumsum(0)]
+    assert ls.counters().launches == before
+    assert results[1].item() == noise(100).max()
+
+
+def test_both_extremes_come_from_one_pass():
+    x = noise(100_000)
+    span = ls.sub(*reversed(ours(x).aminmax()))
+    before = ls.counters().launches
+    assert span.item() == x.max() - x.min()
+    assert ls.counters().launches - before == 2  # the pieces, and then their results

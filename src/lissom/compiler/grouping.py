@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from lissom.compiler import expr
+from lissom.compiler import expr, ir
 from lissom.compiler.expr import Array, Expr
-from lissom.compiler.ir import Store
+from lissom.compiler.ir import Kernel, Store
 from lissom.compiler.lowering import Stage
+from lissom.shapes.algebra import Substitution
 
 LARGEST_GROUP = 24
 
@@ -63,3 +64,33 @@ def group(stages: Sequence[Stage]) -> list[list[Stage]]:
         groups[last].append(stage)
         written_in[stage.store.array] = last
     return groups
+
+
+def merge_siblings(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """Reductions of the same arrays, cut into equally many tasks, become one kernel that reads them once."""
+    result: list[Kernel] = []
+    latest: dict[tuple[object, ...], int] = {}
+    written_in: dict[Array, int] = {}
+    for kernel in kernels:
+        stores, place = list(ir.stores(kernel.body)), len(result)
+        written = {store.array for store in stores}
+        parts = list(expr.walk(stores[0].value)) if len(stores) == 1 and kernel.body[0] is stores[0] else []
+        if any(part.kind == "reduce" for part in parts) and not (stores[0].how or stores[0].mask):
+            read = frozenset(load.detail for load in loads(stores[0]))
+            key = (read, *(axis.extent for axis in kernel.grid))
+            earlier = latest.get(key, -1)
+            fresh = read.isdisjoint(written) and written_in.keys().isdisjoint(written)
+            if fresh and all(written_in.get(array, -1) < earlier for array in read) and earlier >= 0:
+                place = earlier if len(result[earlier].body) < LARGEST_GROUP else place
+            latest[key] = place
+        if place == len(result):
+            result.append(kernel)
+        else:
+            first = result[place]
+            same_task = Substitution(
+                {a: b.poly for a, b in zip(kernel.grid, first.grid, strict=True) if a is not b}
+            )
+            body = (*first.body, *ir.substituted(kernel.body, same_task))
+            result[place] = Kernel(first.grid, body, first.work + kernel.work)
+        written_in.update(dict.fromkeys(written, place))
+    return result

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from lissom.compiler import expr
 from lissom.compiler.expr import Array, Axis, Expr
 from lissom.compiler.ir import Loop, Statement, Store
@@ -35,6 +37,13 @@ def assign(place: Expr, value: Expr | int, *axes: Axis) -> Store:
 def when(condition: Expr, *body: Statement) -> list[Statement]:
     taken = variable(int64)  # a loop's bound must not be read from what its body changes
     return [assign(taken, condition), Loop(Axis(as_count(taken)), body)]
+
+
+def spanning(store: Store, axis: Axis) -> Store:
+    """A flattened statement that runs along `axis`, which it may lack only if the extent is 1."""
+    if axis in store.axes:
+        return store
+    return replace(store, axes=(*store.axes, axis), index=(store.index[0] + axis.poly,))
 
 
 def bit_length(value: Expr) -> Expr:

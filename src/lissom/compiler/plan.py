@@ -70,7 +70,7 @@ def plan(graph: Graph, target: Target) -> Plan:
             kernels += rows.put(addressing.flatten(stage.store), stage.ordered, work, addressing, target)
         else:
             kernels += rows.single(addressing.flatten(stage.store), work, addressing, target)
-    listings = [Listing(kernel) for kernel in kernels]
+    listings = [Listing(kernel) for kernel in grouping.merge_siblings(kernels)]
     return Plan(listings, inputs, outputs, *_share_memory(listings, {*inputs, *outputs}))
 
 

@@ -9,7 +9,7 @@ from lissom.compiler import expr, ir
 from lissom.compiler.addressing import Addressing
 from lissom.compiler.expr import Axis
 from lissom.compiler.ir import Kernel, Loop
-from lissom.compiler.locals import Local, as_count, assign, bit_length, variable
+from lissom.compiler.locals import Local, as_count, assign, bit_length, spanning, variable
 from lissom.compiler.lowering import Stage
 from lissom.shapes.algebra import Substitution
 from lissom.shapes.dtypes import int64
@@ -20,7 +20,8 @@ BLOCK = 256
 def kernel(stage: Stage, addressing: Addressing) -> Kernel:
     parts, store = stage.search, addressing.flatten(stage.store)
     assert parts
-    (*outer, last), packing = transforms.pack_rows(store.axes or (Axis(1),), addressing)
+    store = store if store.axes else spanning(store, Axis(1))
+    (*outer, last), packing = transforms.pack_rows(store.axes, addressing)
     block, lane, index = transforms.blocks(last.extent, BLOCK)
     low, high, middle, beyond = (Local(int64, BLOCK)(lane.poly) for _ in range(4))
     steps, placing = variable(int64), Substitution({last: index, parts.probe: as_count(middle)})

@@ -1,11 +1,12 @@
 """Stable sorting as a tile program. A task copies one line of keys, with their indices, into local arrays.
 
-If only some ranks are wanted, it first drops the keys whose leading digit rules them out. A few keys are then
-ranked by comparing all pairs, and many by one counting pass for each byte in which they differ.
+If only some ranks are wanted, it first drops keys that cannot have them. A few keys are then ranked by
+comparing all pairs, and many by one counting pass for each byte in which they differ.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from lissom.compiler import axes as transforms
@@ -13,13 +14,15 @@ from lissom.compiler import expr, ir
 from lissom.compiler.addressing import Addressing
 from lissom.compiler.expr import Axis, Expr
 from lissom.compiler.ir import Kernel, Loop, Statement
-from lissom.compiler.locals import Local, as_count, assign, bit_length, variable, when
+from lissom.compiler.locals import Local, as_count, assign, bit_length, spanning, variable, when
 from lissom.compiler.lowering import Stage
+from lissom.shapes import algebra
 from lissom.shapes.algebra import Int
 from lissom.shapes.dtypes import dtype, int32, int64
 
 BITS = 8
 DIGITS = 1 << BITS
+NARROWINGS = 3  # each costs about as much as a counting pass
 FEW = 192  # up to here, comparing all pairs in vectors beats counting
 
 
@@ -63,22 +66,56 @@ class _Line:
             ),
         ]
 
+    def keep(self, place: Int, kept: Expr, test: Callable[[Expr], Expr]) -> tuple[Statement, ...]:
+        """Moves a key up behind the `kept` ones, and counts it if it passes. It takes no branch."""
+        key = variable(self.dtype)
+        return (
+            assign(key, self.keys(0, place)),
+            assign(self.keys(0, kept), key),
+            assign(self.indices(0, kept), self.indices(0, place)),
+            assign(kept, kept + test(key).cast(int64)),
+        )
+
+    def skim(self, wanted: Expr) -> list[Statement]:
+        """Where only the lowest few keys matter, bounds them by blocks' minima and skips most blocks."""
+        needed, bound = self.first + wanted, variable(self.dtype)
+        count, length, kept = (variable(int64) for _ in range(3))
+        minima, at_most = Local(self.dtype, FEW), Local(int32, FEW)
+        block, other = Axis(as_count(count)), Axis(as_count(count))
+        start = block.poly * as_count(length)
+        within = Axis(algebra.minimum(as_count(length), as_count(self.size) - start))  # the last may be empty
+        least = minima(block.poly)
+        enough = at_most(block.poly).ge(needed.cast(int32))
+        filtering = Loop(within, self.keep(start + within.poly, kept, lambda key: key.le(bound)))
+        return when(
+            self.size.gt(FEW) & needed.gt(0) & needed.le(FEW // 2),
+            assign(count, (needed * 6).call("minimum", FEW)),
+            assign(length, (self.size + count - 1).call("quot", count)),
+            Loop(block, (assign(least, expr.reduce("minimum", within, self.keys(0, start + within.poly))),)),
+            assign(
+                at_most(block.poly),
+                expr.reduce("add", other, minima(other.poly).le(least).cast(int32)),
+                block,
+            ),
+            assign(bound, expr.reduce("minimum", block, enough.where(least, self.dtype.highest))),
+            assign(kept, 0),
+            Loop(block, tuple(when(least.le(bound), filtering))),
+            assign(self.size, kept),
+        )
+
     def narrow(self, wanted: Expr) -> Loop:
         """Keeps only the keys that share a leading digit with one of the `wanted` ranks from `first`."""
         shift, lowest, highest, kept = (variable(int64) for _ in range(4))
-        i, digit, key = self.each(), Axis(DIGITS), variable(self.dtype)
+        i, digit = self.each(), Axis(DIGITS)
 
         def digit_of_rank(rank: Expr) -> Expr:
             begun = self.starts(digit.poly).le(rank.call("minimum", self.size).cast(int32))
             return expr.reduce("add", digit, begun.cast(int32)) - 1
 
-        leading = self.digit(key, shift).cast(int64)
-        keep = (
-            assign(key, self.keys(0, i.poly)),
-            assign(self.keys(0, kept), key),
-            assign(self.indices(0, kept), self.indices(0, i.poly)),
-            assign(kept, kept + (leading.ge(lowest) & leading.le(highest)).cast(int64)),
-        )
+        def between(key: Expr) -> Expr:
+            leading = self.digit(key, shift).cast(int64)
+            return leading.ge(lowest) & leading.le(highest)
+
         once = when(
             self.size.gt(FEW) & self.size.gt(wanted * 2) & self.bits.gt(BITS),
             *self.measure(),
@@ -88,10 +125,10 @@ class _Line:
             assign(highest, digit_of_rank(self.first + wanted - 1)),
             assign(self.first, self.first - self.starts(lowest).cast(int64)),
             assign(kept, 0),
-            Loop(i, keep),
+            Loop(i, self.keep(i.poly, kept, between)),
             assign(self.size, kept),
         )
-        return Loop(Axis(3), tuple(once))
+        return Loop(Axis(NARROWINGS), tuple(once))
 
     def compare_pairs(self) -> list[Statement]:
         i, j = self.each(), self.each()
@@ -142,11 +179,12 @@ def kernel(stage: Stage, addressing: Addressing) -> Kernel:
         body += line.compare_pairs()
     else:
         if entry.extent != along.extent:
-            body += [assign(line.bits, 64), line.narrow(expr.from_index(entry.extent))]
+            wanted = expr.from_index(entry.extent)
+            body += [*line.skim(wanted), assign(line.bits, 64), line.narrow(wanted)]
         body += when(line.size.le(FEW), *line.compare_pairs())
         body += when(line.size.gt(FEW), *line.count_digits())
 
-    store, rank = addressing.flatten(stage.store), line.first + expr.from_index(entry.poly)
+    store, rank = spanning(addressing.flatten(stage.store), entry), line.first + expr.from_index(entry.poly)
     found = line.indices(line.side, as_count(line.first) + entry.poly)
     found = expr.load(found.detail, found.index, rank.lt(line.size))
     body.append(replace(store, axes=(entry,), value=rank.lt(line.size).where(found, -1).cast(int64)))

@@ -12,6 +12,7 @@ from lissom.graph.node import Node, Op, Type
 from lissom.graph.reductions import reduce, reduced_shape
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
+from lissom.ops.masks import require_elements
 from lissom.ops.registry import check_tensor, numpy_names, public, write_out
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.sizes import Shape, wrap_dim
@@ -65,9 +66,10 @@ def promoted_to_float(name: str, x: Tensor) -> dtypes.dtype:
 
 def needing_elements(name: str, result: Tensor, x: Tensor, dims: Dims, error: type[Exception]) -> Tensor:
     """`result`, of a reduction that has no identity. An empty dense dimension is an error, unlike a row."""
-    if not x._type.ragged and 0 in [x._type.shape[dim] for dim in dims]:
-        raise error(f"{name}(): cannot reduce a dimension of size zero, as the operation has no identity")
-    return result
+    if x._type.ragged:
+        return result
+    message = f"{name}(): cannot reduce a dimension of size zero, as the operation has no identity"
+    return require_elements(result, [x._type.shape[dim] for dim in dims], error, message)
 
 
 class Reduction(Op):

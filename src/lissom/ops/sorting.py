@@ -53,15 +53,14 @@ def _ranked(attrs: Attrs, count: Shape, x: Node, first: Node | None = None) -> N
     return result if keepdim else without(result, (dim,))
 
 
-def _picked(attrs: tuple[int, bool], _: Shape, x: Node, indices: Node) -> Node:
-    """The elements that `_ranked` names. An empty row has none, and gives NaN or else zero."""
-    (dim, keepdim), rank = attrs, len(x.shape)
+def _picked(attrs: tuple[int, bool, bool], _: Shape, x: Node, indices: Node) -> Node:
+    """The elements that `_ranked` names. If they may be `lacking`, an empty row gives NaN, or else zero."""
+    (dim, keepdim, lacking), rank = attrs, len(x.shape)
     if not rank:
         return x
     if not keepdim:
         indices = layout.arrange(indices, [*range(dim), None, *range(dim, rank - 1)])
-    lacking = sizes.is_ragged(x.shape[dim]) and not sizes.is_ragged(indices.shape[dim])
-    result = layout.gather_along(x, dim, indices.shape, indices, trusted=indices.shape[dim] != 1)
+    result = layout.gather_along(x, dim, indices.shape, indices, trusted=not lacking)
     if lacking and x.dtype.is_floating_point:
         result = indices.lt(0).where(np.nan, result)
     return result if keepdim else without(result, (dim,))
@@ -74,8 +73,8 @@ _SORT, _TOPK, _KTHVALUE = (
 )
 
 
-def _with_values(results: Any, x: Tensor, dim: int, keepdim: bool, indices: Tensor) -> Any:
-    return results(record(_PICKED, (dim, keepdim), (), x, indices), indices)
+def _with_values(results: Any, x: Tensor, dim: int, indices: Tensor) -> Any:
+    return results(record(_PICKED, (dim, True, False), (), x, indices), indices)
 
 
 def of_rank(results: Any, x: Tensor, dim: int, keepdim: bool, rank: Tensor | int) -> Any:
@@ -83,7 +82,7 @@ def of_rank(results: Any, x: Tensor, dim: int, keepdim: bool, rank: Tensor | int
     name, keepdim = results.__name__, bool(keepdim)
     indices = record(_RANKED, (name, dim, False, keepdim), (), x, rank)
     indices = needing_elements(name, indices, x, (dim,)[: x.ndim], IndexError)
-    return _with_values(results, x, dim, keepdim, indices)
+    return results(record(_PICKED, (dim, keepdim, True), (), x, indices), indices)
 
 
 @public
@@ -96,7 +95,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool
 @numpy_names
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = False) -> Any:
     indices = argsort(input, dim, descending)
-    return _with_values(_SORT, input, wrap_dim(dim, input.ndim), True, indices)
+    return _with_values(_SORT, input, wrap_dim(dim, input.ndim), indices)
 
 
 @public
@@ -109,7 +108,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
         raise RuntimeError(f"topk(): selected index k out of range: {k} for a dimension of size {size}")
     count = Ragged(np.minimum(size.lengths, min(k, size.longest))) if isinstance(size, Ragged) else k
     indices = record(_RANKED, ("topk", dim, bool(largest), True), (count,), input)
-    return _with_values(_TOPK, input, dim, True, indices)
+    return _with_values(_TOPK, input, dim, indices)
 
 
 @public
