@@ -7,6 +7,7 @@ As a command it checks any part of the table, and prints pass rates and the firs
 
 import argparse
 import collections
+import contextlib
 import functools
 import random
 import sys
@@ -295,6 +296,11 @@ def settle_ties(case, actual, expected):
 def check(case, device="cpu", all_strides=False):
     """Raises if Lissom disagrees with PyTorch. False if PyTorch itself refuses this variation."""
     if case.error:
+        with contextlib.suppress(
+            Exception
+        ):  # a few of the database's errors are not raised by PyTorch itself
+            expectation(case)
+            return False
         try:
             result = call(case, ls, *for_lissom((case.args, case.kwargs), device))
             each(lambda x: x.tolist() if isinstance(x, ls.Tensor) else x, result)

@@ -214,5 +214,5 @@ def cdist(
     most = max(getattr(x.shape[-2], "longest", x.shape[-2]) for x in (x1, x2))
     if p == 2 and most > _MOST_DIRECT[compute_mode]:
         squares = (x1 * x1).sum(-1).unsqueeze(-1), (x2 * x2).sum(-1).unsqueeze(-2)
-        return (matmul(x1, x2.mT) * -2 + squares[0] + squares[1]).clamp(min=0).sqrt()
+        return (matmul(x1, x2.mT) * -2 + squares[0] + squares[1]).relu().sqrt()
     return (x1.unsqueeze(-2) - x2.unsqueeze(-3)).norm(p if x1.shape[-1] != 0 else 1, -1)

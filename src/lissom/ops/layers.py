@@ -50,6 +50,21 @@ def _padding_row(padding_idx: int | None, weight: Tensor) -> int | None:
     return padding_idx + len(weight) if padding_idx < 0 else padding_idx
 
 
+# Passes a table through. Its gradient skips the padding row, and with `attrs` is divided by each row's uses.
+_TABLE = Op(
+    "table",
+    lambda _, __, table, *___: (table.dtype, table.shape),
+    lambda _, __, table, *___: table,
+    cheap=True,
+)
+
+
+def _table(weight: Tensor, index: Tensor, padding: int | None, by_frequency: bool) -> Tensor:
+    if not (weight.requires_grad and (padding is not None or by_frequency)):
+        return weight
+    return record(_TABLE, bool(by_frequency), (), weight, index, -1 if padding is None else padding)
+
+
 def _row_indices(index: Node, table: Node) -> tuple[Shape, list[Node]]:
     """The shape of the rows that `index` names, and the indices of their elements."""
     shape, rank = (*index.shape, table.shape[1]), len(index.shape)
@@ -84,10 +99,10 @@ def embedding(
     check_tensor("embedding", input, weight)
     if weight.ndim != 2:
         raise RuntimeError("'weight' must be 2-D")
-    _padding_row(padding_idx, weight)
+    padding = _padding_row(padding_idx, weight)
     if max_norm is not None:
-        _shrink_rows(weight, input, max_norm, norm_type)
-    return indexing.take_rows("embedding", weight, input, False)
+        _shrink_rows(weight.detach(), input, max_norm, norm_type)
+    return indexing.take_rows("embedding", _table(weight, input, padding, scale_grad_by_freq), input, False)
 
 
 def _bag_shape(_: Any, __: Shape, table: Type, index: Type, *___: Type) -> Result:
@@ -166,9 +181,9 @@ def embedding_bag(
         bags = [x if lengths.total == len(x) else x[: lengths.total] for x in bags]
         bags = [wrap(layout.UNPACK(None, (lengths,), operand(x))) for x in bags]
     if max_norm is not None:
-        _shrink_rows(weight, input, max_norm, norm_type)
+        _shrink_rows(weight.detach(), input, max_norm, norm_type)
     padding = _padding_row(padding_idx, weight)
-    attrs = (mode, padding is not None)
+    attrs, weight = (mode, padding is not None), _table(weight, input, None, scale_grad_by_freq)
     return record(_BAG, attrs, (), weight, bags[0], padding or 0, *bags[1:], site=call_site())
 
 

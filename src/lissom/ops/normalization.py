@@ -205,8 +205,11 @@ def batch_norm(
         mean = record(_MOMENT, None, (), input)
         variance = record(_MOMENT, None, (), input, mean)
         if running_mean is not None and running_var is not None and count:
-            write(running_mean, running_mean * (1 - momentum) + mean * momentum)
-            write(running_var, running_var * (1 - momentum) + variance * (momentum * count / (count - 1)))
+            write(running_mean, running_mean * (1 - momentum) + mean.detach() * momentum)
+            write(
+                running_var,
+                running_var * (1 - momentum) + variance.detach() * (momentum * count / (count - 1)),
+            )
     elif mean is None:
         raise RuntimeError("running_mean must be defined in evaluation mode")
     given, affine = _present(weight, bias)
