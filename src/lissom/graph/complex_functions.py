@@ -165,6 +165,7 @@ RULES: dict[str, Callable[..., Parts | Node]] = {
     "eq": lambda a, b: a.real.eq(b.real) & a.imag.eq(b.imag),
     "ne": lambda a, b: a.real.ne(b.real) | a.imag.ne(b.imag),
     "where": where,
+    "rare": lambda seldom, a, b: Parts(*(seldom.call("rare", *pair) for pair in zip(a, b, strict=True))),
     "sqrt": sqrt,
     "pow": power,
     "exp": exp,
