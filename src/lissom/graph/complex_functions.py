@@ -83,7 +83,11 @@ def expm1(z: Parts) -> Parts:
 
 
 def log(z: Parts) -> Parts:
-    return Parts(z.size().call("log"), z.angle())
+    size = z.size()
+    # Near the unit circle, rounding the size would lose the smaller part.
+    x, y = where(abs(z.real).lt(abs(z.imag)), z.swapped(), z)
+    near = ((x - 1) * (x + 1) + y * y).call("log1p") * 0.5
+    return Parts(abs(size - 1).lt(0.25).where(near, size.call("log")), z.angle())
 
 
 def log1p(z: Parts) -> Parts:

@@ -90,6 +90,7 @@ sub = _sum_or_difference("sub", without_bools="use `^`, `~` or logical_xor() ins
 
 @function
 def rsub(input: Tensor, other: Any, alpha: Any = 1) -> Tensor:
+    check_tensor("rsub", input)
     return sub(other, input, alpha=alpha)
 
 

@@ -12,7 +12,7 @@ from lissom.ops.registry import also_named, check_tensor, function, in_place, pu
 from lissom.shapes import dtypes
 from lissom.shapes.limits import check_fits, finfo
 
-maximum = binary("maximum", primitive("maximum"), updates=False)
+maximum = binary("maximum", primitive("maximum"), updates=False, numbers="none")
 minimum = binary("minimum", primitive("minimum"), updates=False, numbers="none")
 binary("fmax", lambda a, b: (a.lt(b) | a.ne(a)).where(b, a), updates=False, numbers="none")
 binary("fmin", lambda a, b: (b.lt(a) | a.ne(a)).where(b, a), updates=False, numbers="none")

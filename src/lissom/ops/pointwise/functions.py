@@ -11,7 +11,7 @@ from lissom.graph.node import Node
 from lissom.handles.tensor import Tensor
 from lissom.ops.pointwise.forms import ALL, binary, primitive, unary
 from lissom.ops.promotion import Formula
-from lissom.ops.registry import also_named, check_tensor, function, in_place, public
+from lissom.ops.registry import also_named, check_tensor, function, in_place, public, write_out
 from lissom.shapes import dtypes
 
 for _name in sorted(LIBRARY - {"pow", "atan2", "hypot"} | {"sqrt"}):
@@ -122,18 +122,20 @@ _COMPLEX = Formula("complex", primitive("complex"), result=dtypes.dtype.to_compl
 _POLAR = Formula("polar", _polar, result=dtypes.dtype.to_complex)
 
 
-def _from_parts(op: Formula, a: Tensor, b: Tensor) -> Tensor:
+def _from_parts(op: Formula, a: Tensor, b: Tensor, out: Tensor | None) -> Tensor:
     check_tensor(op.name, a, b)
     if a.dtype is not b.dtype or a.dtype not in (dtypes.float32, dtypes.float64):
         raise RuntimeError(f"{op}: expected both inputs float32 or both float64, not {a.dtype} and {b.dtype}")
-    return op.of(a, b)
+    if isinstance(out, Tensor) and out.dtype is not a.dtype.to_complex():
+        raise RuntimeError(f"{op}: expected out to be {a.dtype.to_complex()}, not {out.dtype}")
+    return op.of(a, b) if out is None else write_out(out, op.of(a, b))
 
 
 @function
-def complex(real: Tensor, imag: Tensor) -> Tensor:
-    return _from_parts(_COMPLEX, real, imag)
+def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return _from_parts(_COMPLEX, real, imag, out)
 
 
 @function
-def polar(abs: Tensor, angle: Tensor) -> Tensor:
-    return _from_parts(_POLAR, abs, angle)
+def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return _from_parts(_POLAR, abs, angle, out)
