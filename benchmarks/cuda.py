@@ -14,7 +14,6 @@ import torch.nn.functional as TF
 from common import print_table, seconds
 
 import lissom as ls
-import lissom.cuda
 import lissom.nn.functional as F
 from lissom.models.bert import BertConfig, BertEncoder
 

@@ -49,7 +49,7 @@ class Interpreted(CpuBackend):
     def build(self, graph):
         return building.build(graph, self)
 
-    def load(self, listing, tiling):
+    def load(self, listing, tiling, tf32):
         return kernel.source(listing, tiling, overlaps=False)
 
     def runner(self, steps, words):
@@ -57,7 +57,7 @@ class Interpreted(CpuBackend):
             memory = _Frame(np.frombuffer(frame, np.int64).copy())
             for step in steps:
                 with compiling.defined(step.function, **_missing()) as function, np.errstate(all="ignore"):
-                    function[(counts[step.count] + 1,)](memory, *step.slots)  # as a graph has spare blocks
+                    function[(counts[step.grid] + 1,)](memory, *step.slots)  # as a graph has spare blocks
 
         return run
 

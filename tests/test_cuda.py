@@ -8,7 +8,6 @@ import torch
 from oracle import assert_matches, no_compilation, ours
 
 import lissom as ls
-import lissom.cuda
 import lissom.nn.functional as F
 from lissom.models.bert import BertConfig, BertEncoder
 from lissom.runtime.devices import BACKENDS
@@ -99,6 +98,27 @@ def test_one_program_and_its_graphs_serve_changing_lengths(dtype, tolerance):
     with no_compilation():
         for count in (3, 4, 1, 5, 2, 300, 300, 300, 3):
             check(count)
+
+
+@needs_gpu
+def test_tf32_is_used_on_request_only():
+    x = ls.full((64, 64), 1 + 2**-15, device="cuda")
+    before = x @ x
+    try:
+        ls.set_float32_matmul_precision("high")
+        assert (x @ x).amax().item() == 64
+    finally:
+        ls.set_float32_matmul_precision("highest")
+    assert before.amin().item() == (x @ x).amin().item() == 64 + 2**-8
+
+
+@needs_gpu
+def test_writes_keep_an_address_that_was_given_out():
+    x = ls.zeros(3, device="cuda")
+    address = x.data_ptr()
+    x.add_(1)
+    x[0] = 2
+    assert (x.data_ptr(), x.tolist()) == (address, [2, 1, 1])
 
 
 @needs_gpu

@@ -11,7 +11,6 @@ import pytest
 import stand_ins
 
 import lissom as ls
-import lissom.cuda
 from lissom.backends.cuda import compiling
 from lissom.runtime.devices import BACKENDS
 
@@ -33,8 +32,8 @@ class Compiled(stand_ins.Interpreted):
         super().__init__()
         self.chip, self.binaries = chip, []
 
-    def load(self, listing, tiling):
-        self.binaries.append((compiling.binary(listing, tiling, self.chip), listing, tiling))
+    def load(self, listing, tiling, tf32):
+        self.binaries.append((compiling.binary(listing, tiling, self.chip, tf32), listing, tiling))
 
     def runner(self, steps, words):
         return lambda frame, counts: None

@@ -43,6 +43,14 @@ class Executable:
     listings: list[str] = field(default_factory=list)
 
 
+@dataclass
+class Precision:
+    float32_matmul: str = "highest"
+
+
+PRECISION = Precision()
+
+
 class Backend(Protocol):
     def allocate(self, nbytes: int) -> Buffer: ...
 
@@ -53,5 +61,8 @@ class Backend(Protocol):
         """The buffer's bytes. On the CPU they are its own memory."""
 
     def copy(self, buffer: Buffer) -> Buffer: ...
+
+    def synchronize(self) -> None:
+        """Waits for all the work that has been started."""
 
     def build(self, graph: Graph) -> Executable: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container
 from dataclasses import replace
 
@@ -160,6 +161,6 @@ def _dot_of(store: Store) -> Expr:
 
 def _even_depth(extent: Int, most: int) -> int:
     """A block of the inner dimension that leaves no short last block, if the dimension is known."""
-    return (
-        algebra.ceildiv(extent, algebra.ceildiv(extent, most)) if isinstance(extent, int) and extent else most
-    )  # type: ignore[return-value]
+    if not (isinstance(extent, int) and extent):
+        return most
+    return math.ceil(extent / math.ceil(extent / most))

@@ -37,7 +37,7 @@ class CudaBackend(DeviceMemory):
         self.chip = compiling.Chip(gpu.capability, gpu.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"))
         self.capturing = check(gpu.cu.cuStreamCreate(gpu.cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
         self.retired: list[Any] = []  # graphs that no program will launch again
-        self._functions: dict[str, Function] = {}
+        self._functions: dict[tuple[str, bool], Function] = {}
 
     def synchronize(self) -> None:
         self.gpu.synchronize()
@@ -45,14 +45,14 @@ class CudaBackend(DeviceMemory):
     def build(self, graph: Graph) -> Executable:
         return building.build(graph, self)
 
-    def load(self, listing: Listing, tiling: Tiling) -> Function:
-        if listing.text not in self._functions:
-            binary, cu = compiling.binary(listing, tiling, self.chip), self.gpu.enter()
+    def load(self, listing: Listing, tiling: Tiling, tf32: bool) -> Function:
+        if (listing.text, tf32) not in self._functions:
+            binary, cu = compiling.binary(listing, tiling, self.chip, tf32), self.gpu.enter()
             handle = check(cu.cuModuleGetFunction(check(cu.cuModuleLoadData(binary.cubin)), b"kernel"))
             limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             check(cu.cuFuncSetAttribute(handle, limit, binary.shared_bytes))
-            self._functions[listing.text] = Function(handle, binary.threads, binary.shared_bytes)
-        return self._functions[listing.text]
+            self._functions[listing.text, tf32] = Function(handle, binary.threads, binary.shared_bytes)
+        return self._functions[listing.text, tf32]
 
     def runner(self, steps: Sequence[Step], words: int) -> Callable[[bytes, tuple[int, ...]], None]:
         return _Runner(self, steps, words)
@@ -93,9 +93,9 @@ class _Runner:
                 backend.retired.append(self.graphs.pop(next(iter(self.graphs))))
             self.graphs[grids] = None
         for step, arguments in zip(self.steps, self.arguments, strict=True):
-            if counts[step.count]:
+            if counts[step.grid]:
                 handle, threads, shared_bytes = step.function
-                shape = (counts[step.count], 1, 1, threads, 1, 1, shared_bytes)
+                shape = (counts[step.grid], 1, 1, threads, 1, 1, shared_bytes)
                 check(gpu.cu.cuLaunchKernel(handle, *shape, gpu.stream, ctypes.addressof(arguments), 0))
 
     def _capture(self, grids: tuple[int, ...]) -> Any:
@@ -114,8 +114,8 @@ class _Runner:
         )
         try:
             for step, arguments in zip(self.steps, self.arguments, strict=True):
-                if grids[step.count]:
-                    launch.gridDimX = grids[step.count]
+                if grids[step.grid]:
+                    launch.gridDimX = grids[step.grid]
                     handle, launch.blockDimX, launch.sharedMemBytes = step.function
                     check(cu.cuLaunchKernelEx(launch, handle, ctypes.addressof(arguments), 0))
                     launch.numAttrs = int(backend.chip.overlaps)

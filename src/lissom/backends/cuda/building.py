@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from lissom.backends import arguments
 from lissom.backends.cuda import kernel, streaming
 from lissom.backends.cuda.tiling import Tiling
-from lissom.backends.interface import Backend, Executable
+from lissom.backends.interface import PRECISION, Backend, Executable
 from lissom.compiler.expr import Expr
 from lissom.compiler.ir import Target
 from lissom.compiler.listing import Listing
@@ -36,13 +37,13 @@ MOST_SCRATCH = 1 << 28  # bytes; fewer programs share the tasks rather than take
 class Step(NamedTuple):
     function: Any
     slots: list[int]
-    count: int  # which of a run's counts is its number of programs
+    grid: int  # which of a run's counts is its number of programs
 
 
 class Launcher(Backend, Protocol):
     processors: int
 
-    def load(self, listing: Listing, tiling: Tiling) -> Any: ...
+    def load(self, listing: Listing, tiling: Tiling, tf32: bool) -> Any: ...
 
     def runner(self, steps: Sequence[Step], words: int) -> Callable[[bytes, tuple[int, ...]], None]:
         """A function of a frame and the counts, which runs each step whose count is not zero."""
@@ -53,7 +54,7 @@ def build(graph: Graph, backend: Launcher) -> Executable:
     sources = arguments.Arguments(graph, planned, backend)
     words: dict[tuple[str, str], int] = {}  # (struct code, source) to its place in the frame
     counts: dict[str, int] = {}
-    steps: list[Step] = []
+    kernels: list[tuple[Listing, Tiling, list[int], int]] = []
     scratch: list[Int] = []
 
     def word(source: str, code: str = "q") -> int:
@@ -71,7 +72,7 @@ def build(graph: Graph, backend: Launcher) -> Executable:
         for part in listing.parameters:
             is_float = isinstance(part, Expr) and part.dtype.is_floating_point
             slots.append(word(sources.source(part), "d" if is_float else "q"))
-        steps.append(Step(backend.load(listing, tiling), slots, count))
+        kernels.append((listing, tiling, slots, count))
 
     for listing in planned.kernels:
         if (better := streaming.streamed(listing.kernel)) is not listing.kernel:
@@ -86,13 +87,26 @@ def build(graph: Graph, backend: Launcher) -> Executable:
         else:
             add(listing, tasks)
 
+    @functools.cache
+    def runner(precision: str) -> Callable[[bytes, tuple[int, ...]], None]:
+        steps = [
+            Step(
+                backend.load(listing, tiling, precision != "highest" and tiling.has_float32_dot()),
+                slots,
+                count,
+            )
+            for listing, tiling, slots, count in kernels
+        ]
+        return backend.runner(steps, len(words))
+
+    runner(PRECISION.float32_matmul)  # so that compiling, which may fail, comes before any write
     body = [
         *(f"count{number} = {source}" for source, number in counts.items()),
         f"memory = allocate({sources.arena_bytes} + {arguments.largest(scratch)})",
         "arena = memory.ptr",
         f"frame = pack({', '.join(source for _, source in words)})",
-        f"run(frame, ({''.join(f'count{number}, ' for number in counts.values())}))",
+        f"runner(precision.float32_matmul)(frame, ({''.join(f'count{number}, ' for number in counts.values())}))",
     ]
     pack = struct.Struct("=" + "".join(code for code, _ in words)).pack
-    names = {"allocate": backend.allocate, "pack": pack, "run": backend.runner(steps, len(words))}
+    names = {"allocate": backend.allocate, "pack": pack, "runner": runner, "precision": PRECISION}
     return sources.executable(body, names)

@@ -95,4 +95,5 @@ def _triton_version() -> str:
 def binary(listing: Listing, tiling: Tiling, chip: Chip, tf32: bool = False) -> Binary:
     description = f"{chip} {tf32} {_triton_version()}\n{listing.text}"
     code = cache.fetch(description, lambda: _build(listing, tiling, chip, tf32))
-    return Binary(*_HEAD.unpack_from(code), code[_HEAD.size :])
+    threads, shared_bytes = _HEAD.unpack_from(code)
+    return Binary(threads, shared_bytes, code[_HEAD.size :])

@@ -44,7 +44,7 @@ class DeviceMemory:
         self._vacant: dict[int, list[int]] = defaultdict(list)
         cu = gpu.enter()
         self._pinned = int(check(cu.cuMemHostAlloc(STAGE * STAGES, 0)))
-        self._staging = np.frombuffer((ctypes.c_char * (STAGE * STAGES)).from_address(self._pinned), np.uint8)
+        self._staging = np.ctypeslib.as_array((ctypes.c_uint8 * (STAGE * STAGES)).from_address(self._pinned))
         no_timing = cu.CUevent_flags.CU_EVENT_DISABLE_TIMING
         self._emptied = [check(cu.cuEventCreate(no_timing)) for _ in range(STAGES)]
         self._stage = self._filled = 0

@@ -205,6 +205,9 @@ class Tiling:
     def depth(self, dot: Expr, area: int) -> int:
         return 128 // dot.args[0].dtype.itemsize
 
+    def has_float32_dot(self) -> bool:
+        return any(operand.dtype.itemsize == 4 for dot in self.sides for operand in dot.args)
+
     def stages(self) -> int:
         """Only a dot's own loop gains from loads issued several turns ahead."""
         return 1 if not self.sides else 2 if self._loop_axes else 3 if self.warps() == 8 else 5
