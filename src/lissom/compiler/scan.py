@@ -57,7 +57,7 @@ def kernels(stage: Stage, addressing: Addressing) -> list[Kernel]:
     count = 0 if ragged else _piece_count(along, outer, inner)
     if count == 0:
         tiles = Tiles(lines, width, wide)
-        body = [tiles.assign(empty), walk(0, along.extent, tiles)]
+        body: list[Statement] = [tiles.assign(empty), walk(0, along.extent, tiles)]
         return [tiles.kernel(body, stage.work)]
 
     piece, length = Axis(count), along.extent // algebra.maximum(count, 1)

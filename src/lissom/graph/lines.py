@@ -30,7 +30,8 @@ def combined(how: str, a: A, b: A) -> A:
     if how != "logaddexp":
         return a.call(how, b)
     high = a.call("maximum", b)
-    return abs(high).eq(math.inf).where(high, high + (-abs(a - b)).call("exp").call("log1p"))
+    rest = (-(a - b).call("abs")).call("exp").call("log1p")
+    return high + high.call("abs").eq(math.inf).where(0.0, rest)
 
 
 # Running totals. `attrs` is (add, mul, maximum, minimum or logaddexp; the dimension).

@@ -24,6 +24,8 @@ def _position_of(x: Node, dims: Dims, how: str) -> Node:
 
 
 _VALUE = {"maximum": plain("amax", "maximum"), "minimum": plain("amin", "minimum")}
+# The same values. A gradient is shared between ties by the ops above, and goes to one index by these.
+_CHOSEN = {"maximum": plain("max", "maximum"), "minimum": plain("min", "minimum")}
 _POSITION = Reduction("argmax", _position_of)
 _MAX, _MIN = (return_types.define(name, "values", "indices") for name in ("max", "min"))
 _AMINMAX = return_types.define("aminmax", "min", "max")
@@ -33,7 +35,8 @@ def _value(name: str, how: str, x: Tensor, dim: Any, keepdim: bool) -> Tensor:
     refuse_complex(name, x)
     dims = parse_dims(x, dim)
     error = RuntimeError if dim in (None, (), []) else IndexError
-    return needing_elements(name, _VALUE[how].of(x, dims, keepdim), x, dims, error)
+    op = (_VALUE if dim is None or name in ("amax", "amin") else _CHOSEN)[how]
+    return needing_elements(name, op.of(x, dims, keepdim), x, dims, error)
 
 
 def _position(name: str, how: str, x: Tensor, dim: Any, keepdim: bool) -> Tensor:

@@ -231,7 +231,7 @@ def count_nonzero(input: Tensor, dim: Any = None) -> Tensor:
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether the shapes and all the elements are equal. It computes both tensors."""
     check_tensor("equal", input, other)
-    return input._type.shape == other._type.shape and bool(all(input == other))
+    return input._type.shape == other._type.shape and bool(all(input.eq(other)))
 
 
 @public
