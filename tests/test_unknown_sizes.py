@@ -1,0 +1,189 @@
+"""Sizes that depend on values."""
+
+import contextlib
+import gc
+import operator
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from oracle import assert_matches, no_compilation, ours
+
+import lissom as ls
+
+
+@contextlib.contextmanager
+def nothing_runs():
+    before = ls.counters().launches
+    yield
+    assert ls.counters().launches == before
+
+
+def selected(count):
+    """A size that will turn out to be `count`."""
+    x = ls.arange(9)
+    return x[x < count].shape[0]
+
+
+def test_positions_of_the_non_zeros_without_the_last():
+    def run(values):
+        with nothing_runs():
+            result = ls.tensor(values).nonzero()[:, 0][:-1]
+        return (result + 0).tolist()
+
+    assert run([0, 5, 0, 6, 7]) == [1, 3]
+    with no_compilation():
+        assert run([0, 0, 8, 0, 0]) == []
+        assert run([0, 0, 0, 0, 0]) == []
+        assert run([1] * 7) == [0, 1, 2, 3, 4, 5]
+
+
+LATER_OPS = {
+    "elementwise": lambda lib, x, m: x[m] * 2 + x.exp()[m],
+    "slice": lambda lib, x, m: x[m][1:-1:2] + 1,
+    "reshape": lambda lib, x, m: x[m].flatten().view(-1, 1).squeeze(1),
+    "product": lambda lib, x, m: x[m] @ x.T,
+    "columns": lambda lib, x, m: x.T[:, m].clone(),
+    "filter twice": lambda lib, x, m: (y := x[m])[y > 0],
+    "lookup": lambda lib, x, m: x[m.nonzero()[:, 0]],
+    "where": lambda lib, x, m: x[lib.where(x > 0)],
+    "size as a number": lambda lib, x, m: (y := x[m]) * y.shape[0],
+    "factory": lambda lib, x, m: lib.zeros(x[m].shape[0] * 2 + 1, 2),
+    "bincount": lambda lib, x, m: m.long().bincount(minlength=1) + 1,
+    "repeats": lambda lib, x, m: x.repeat_interleave(m.long() * 2, dim=0),
+}
+
+
+@pytest.mark.parametrize("name", LATER_OPS)
+def test_later_ops_record_without_running(name):
+    x = torch.randn(7, 3)
+    for mask in (x[:, 0] > 0, torch.arange(7) == 2, torch.zeros(7, dtype=torch.bool)):
+        mine = ours(x), ours(mask)
+        with nothing_runs():
+            result = LATER_OPS[name](ls, *mine)
+        assert_matches(result, LATER_OPS[name](torch, x, mask))
+        assert all(type(size) is int for size in result.shape)
+
+
+def test_updating_a_selection_runs_nothing():
+    x = ls.tensor([1.0, -2, 3])
+    with nothing_runs():
+        mask = x > 0
+        x[mask] += 10
+    assert x.tolist() == [11, -2, 13]
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_ops_that_depend_on_the_size_see_its_value(count, mode):
+    def run(lib):
+        x = lib.arange(3.0)
+        first, second, third = (x[x < count] for _ in range(3))
+        return first.squeeze(), second + (x if count else 1), lib.stack([third, x[:count]])
+
+    for actual, expected in zip(run(ls), run(torch), strict=True):
+        assert_matches(actual, expected)
+    with pytest.raises(RuntimeError, match="broadcast"):
+        ls.ones(9)[ls.arange(9) < 2] + ls.ones(4)
+
+
+def test_arithmetic_stays_symbolic():
+    with nothing_runs():
+        n = selected(5)
+        results = [n + 1, 2 - n, n * n, (n + 2) // 2, -n // 2, n % 3, ls.sym_max(n, 7), ls.sym_min(n, 7)]
+        assert all(isinstance(size, ls.SymInt) and size.is_symbolic() for size in results)
+        assert n >= 0 and n + 1 > n and n <= 9 and n - n == 0
+    assert [size.static_value() for size in results] == [6, -3, 25, 3, -3, 2, 7, 5]
+    assert not n.is_symbolic()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        *(int, float, bool, str, hash, abs, range, operator.neg, operator.invert),
+        lambda n: (n == 5, n != 5, n < 5, 5.5 > n, n / 2, 2**n, divmod(n, 2), n + 0.5, f"{n:03d}"),
+        lambda n: ({5: "five"}[n], "abcdefg"[n], [0] * n, n.bit_length(), isinstance(n, int)),
+        lambda n: (np.zeros(n).shape, np.array([n, n]).tolist(), pickle.loads(pickle.dumps(n))),
+        lambda n: (ls.tensor(n).item(), (ls.ones(2) * (n - 9)).tolist(), ls.arange(9)[:n].tolist()),
+    ],
+)
+def test_it_acts_as_an_int(use):
+    assert use(selected(5)) == use(5)
+
+
+def test_dividing_by_an_unknown_zero_raises():
+    with pytest.raises(ZeroDivisionError):
+        7 // selected(0)
+
+
+def test_symbolic_metadata():
+    x = ls.ones(4, 3)[1:]
+    assert (x.sym_size(0), x.sym_stride(0), x.sym_numel(), x.sym_nbytes(), x.sym_storage_offset()) == (3, 3, 9, 36, 3)
+    assert not (x.sym_size(0) * 2).is_symbolic()
+    with nothing_runs():
+        y = x[x[:, 0] > 0]
+        assert y.sym_numel().is_symbolic() and not y.sym_size(1).is_symbolic()
+    assert y.sym_numel().static_value() == 9
+
+
+REDUCTIONS = {
+    "sum": lambda x: x[x > 0].sum(),
+    "mean": lambda x: x[x > 0].mean(),
+    "max": lambda x: x[x < 0].max(),
+    "std": lambda x: x[x > 0].std(),
+    "chain": lambda x: (x[x > 0].log() * 2).exp().sum(),
+    "two selections": lambda x: (x[m := x > 0] * x.cos()[m]).sum(),
+    "centred": lambda x: ((y := x[x > 0]) - y.mean()).abs().mean(),
+    "filter twice": lambda x: (y := x[x > 0])[y < 1].mean(),
+    "rows": lambda x: x[x[:, 0] > 0].mean(0),
+    "whole rows": lambda x: (x[x[:, 0] > 0] * x[0]).sum(1).logsumexp(0),
+    "columns": lambda x: x[:, x[0] > x[0].min()].sum(1),
+}
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_a_reduced_selection_is_never_made(name):
+    x = torch.randn(300, 5)
+    mine = ours(x)
+    with nothing_runs():
+        result = REDUCTIONS[name](mine)
+    before = ls.counters().programs
+    assert_matches(result, REDUCTIONS[name](x))
+    assert ls.counters().programs <= before + 1  # a count would be a program of its own
+
+
+def test_work_that_needs_the_selection_gets_it(mode):
+    x = ls.tensor([0, 4, 0, -2, 6])
+    assert (12 // x[x != 0]).sum().item() == -1
+    assert x[x != 0].argmax().item() == 2
+    assert x[x != 0].cumsum(0).sum().item() == 14
+    assert (x[x > 0][:, None] * x[x < 0]).sum().item() == -20
+
+
+def test_reductions_of_nothing(mode):
+    x = ls.ones(4)
+    assert (x[x < 0].sum().item(), x[x < 0].prod().item()) == (0, 1)
+    assert x[x < 0].mean().isnan()
+    with pytest.raises(RuntimeError):
+        x[x < 0].max().item()
+
+
+@pytest.mark.parametrize("make", [ls.bincount, ls.repeat_interleave])
+def test_a_size_made_from_bad_values_raises(make):
+    for values in ([1, -1], [(1 << 63) - 1] * 2):
+        with pytest.raises(RuntimeError, match="test_unknown_sizes"):
+            make(ls.tensor(values)).tolist()
+
+
+def test_an_unknown_size_holds_no_memory_once_dropped():
+    gc.disable()
+    try:
+        x = ls.ones(1 << 20)
+        ls.sync(x)
+        buffer = weakref.ref(x._node.data)
+        (x[x > 0][1:].view(-1, 1) * 2).sum(1)
+        del x
+        assert buffer() is None
+    finally:
+        gc.enable()
