@@ -187,3 +187,34 @@ def test_an_unknown_size_holds_no_memory_once_dropped():
         assert buffer() is None
     finally:
         gc.enable()
+
+
+def test_a_size_that_cannot_be_known_spoils_nothing_else():
+    x = ls.arange(4.0)
+    bad, good = x[x[ls.tensor([0, 1, 2, 9])] > 0] + 1, x * 2
+    ls.sync()
+    assert not good.is_lazy
+    for _ in range(2):
+        with pytest.raises(IndexError, match="index 9"):
+            bad.tolist()
+
+
+def test_a_filtered_sum_is_one_pass_for_every_size():
+    def run(rows):
+        x, scale = torch.randn(rows), torch.tensor([2.0])
+        mine = ours(x)
+        result, before = (mine[mine > 0] * ours(scale)).sum(), ls.counters().launches
+        assert_matches(result, (x[x > 0] * scale).sum())
+        assert ls.counters().launches - before <= 2  # pieces, then their total
+
+    run(1)
+    with no_compilation():
+        for rows in (0, 50, 70_000):
+            run(rows)
+
+
+def test_a_long_chain_of_filters():
+    x = ls.arange(400)
+    for limit in range(300):
+        x = x[x > limit]
+    assert (x.sum().item(), len(x)) == (sum(range(300, 400)), 100)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -11,7 +13,7 @@ from lissom.graph.lines import scan
 from lissom.graph.node import ELEMENTWISE, Node, Op, Type, const, signature, topological
 from lissom.graph.reductions import CHECKED, REDUCE, reduce
 from lissom.shapes import algebra, sizes
-from lissom.shapes.dtypes import int64
+from lissom.shapes.dtypes import int32, int64
 from lissom.shapes.memo import MEMO, remember
 from lissom.shapes.sizes import Dim, Shape
 
@@ -39,7 +41,9 @@ def count_of(mask: Node) -> Node:
 
 def ranks_in(mask: Node) -> Node:
     """For each element of the flattened mask, its place among the true ones, or -1."""
-    return flat(mask).where(scan("add", flat(mask).cast(int64), 0) - 1, -1)
+    narrow = sizes.at_least(int(int32.highest), mask.type.numel)  # half the memory to write and read back
+    running = scan("add", flat(mask).cast(int32 if narrow else int64), 0)
+    return flat(mask).where(running - 1, -1).cast(int64)
 
 
 def _squeezed(values: Node, mask: Node, count: Dim) -> Node:
@@ -91,25 +95,41 @@ def _follow(recipe: Recipe, inputs: Sequence[Any], step: Callable[..., Any]) -> 
     return values[-1]
 
 
-def _masked_shape(recipe: Recipe, _: Shape, *types: Type) -> Result:
-    def step(op: Op, attrs: Any, *operands: Type) -> Type:
-        return signature(op, attrs, (types[0].numel,) if op is COMPACT else (), *operands).type
-
-    result = _follow(recipe, types, step)
-    return result.dtype, result.shape
-
-
 class _NeedsSelection(Exception):
     """The work depends on where an element lands in the selection, or on its size."""
 
 
 class _Unanswered:
-    """Owns the symbol for the size of a selection that is never made, so nothing may be asked about it."""
+    """Owns the symbol for the size of a selection that is never made. It equals no other size."""
 
     def hint(self, *_: Any) -> NoReturn:
         raise _NeedsSelection
 
-    equate = decide = hint
+    decide = hint
+
+    def equate(self, *_: Any) -> bool:
+        return False
+
+
+@functools.cache
+def _symbol(depth: int) -> algebra.Symbol:
+    return algebra.Symbol(f"selected{depth}", owner=_Unanswered())
+
+
+def _unused_symbol(inputs: Sequence[Node | Type]) -> algebra.Symbol:
+    """A selection from a selection needs a symbol of its own."""
+    used = {symbol for x in inputs for size in x.shape for symbol in algebra.free(size)}
+    return next(symbol for symbol in map(_symbol, itertools.count()) if symbol not in used)
+
+
+def _masked_shape(recipe: Recipe, _: Shape, *types: Type) -> Result:
+    count = (_unused_symbol(types).poly,)
+
+    def step(op: Op, attrs: Any, *operands: Type) -> Type:
+        return signature(op, attrs, count if op is COMPACT else (), *operands).type
+
+    result = _follow(recipe, types, step)
+    return result.dtype, result.shape
 
 
 _SELECTED = Op("selected", lambda dim, count, x: (x.dtype, (*x.shape[:dim], *count, *x.shape[dim + 1 :])))
@@ -117,7 +137,7 @@ _SELECTED = Op("selected", lambda dim, count, x: (x.dtype, (*x.shape[:dim], *cou
 
 def _masked(recipe: Recipe, _: Shape, mask: Node, *others: Node) -> Node:
     """Spells the recipe in primitives over a selection, then moves each of those to the unselected values."""
-    symbol = algebra.Symbol("selected", owner=_Unanswered())
+    symbol = _unused_symbol((mask, *others))
     count = symbol.poly
 
     def step(op: Op, attrs: Any, *inputs: Node) -> Node:

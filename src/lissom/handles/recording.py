@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,11 @@ def record(op: Op, attrs: Any, sizes: Shape, *operands: Any, site: Any = None) -
     return wrap(Node(sig, nodes, site))
 
 
+def _in_usual_order(x: Tensor) -> bool:
+    """Whether the strides fall. Asking this, unlike comparing sizes, seldom computes an unknown one."""
+    return all(a >= b for a, b in itertools.pairwise(x._layout().strides))
+
+
 def wrap_like(node: Node, operands: tuple[Any, ...]) -> Tensor:
     """The tensor of an elementwise result, laid out in memory and named as its operands are."""
     for x in operands:
@@ -71,7 +77,7 @@ def wrap_like(node: Node, operands: tuple[Any, ...]) -> Tensor:
     else:
         return wrap(node)
     tensors = [x for x in operands if isinstance(x, Tensor)]
-    if node.type.ragged or (node.type.unsettled and len(node.shape) == 1):
+    if node.type.ragged or (node.type.unsettled and all(map(_in_usual_order, tensors))):
         result = wrap(node)
     else:
         key = (wrap_like, node.type, len(operands), *[x._view or x._type for x in tensors])

@@ -13,7 +13,7 @@ from lissom.graph.node import Node, Op, const
 from lissom.graph.reductions import checked, reduce
 from lissom.handles.recording import operand, record
 from lissom.handles.tensor import Tensor, wrap
-from lissom.ops.gathering import check_index, read_at
+from lissom.ops.gathering import check_index, holds_nothing, read_at
 from lissom.ops.masks import unknown_size
 from lissom.ops.rearranging import repeated
 from lissom.ops.registry import check_tensor, numpy_names, public
@@ -98,6 +98,8 @@ _SOURCES = Op("sources", lambda _, total, repeats, __: (repeats.dtype, total), _
 
 def _run_sources(repeats: Tensor, output_size: Dim) -> Tensor:
     check_index("repeat_interleave", repeats, NotImplementedError)
+    if holds_nothing(repeats):
+        return repeats.clone()
     measured = _measured(_TOTAL_REPEATS, repeats)
     total = unknown_size(measured) if output_size is None else sizes.as_size(output_size)
     sizes.check_shape("repeat_interleave", (total,))

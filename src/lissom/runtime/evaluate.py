@@ -92,8 +92,9 @@ class Structure:
 _structures: dict[tuple[Any, ...], Structure] = {}
 
 
-def _run(nodes: list[Node]) -> None:
-    """Computes pending roots. The list becomes their walk, and the only place that refers to their ancestors."""
+def _run(nodes: list[Node]) -> Exception | None:
+    """Computes pending roots, or gives the error that keeps one of their sizes unknown. The list becomes their
+    walk."""
     backend = BACKENDS[nodes[0].type.device]
     parts = walk(nodes)
     parts.append(backend)
@@ -101,9 +102,9 @@ def _run(nodes: list[Node]) -> None:
     if structure is None:
         if UNSETTLED in parts:
             roots = nodes[: parts[0]]
-            counts.settle(nodes)
-            evaluate(*roots)
-            return
+            failure = counts.settle(nodes)
+            roots = [root for root in roots if root.sig.op is not LEAF]  # a count may have needed some
+            return failure or (_run(roots) if roots else None)
         if len(_structures) >= MOST_STRUCTURES:
             del _structures[next(iter(_structures))]
         structure = _structures[tuple(parts)] = Structure(nodes, parts[0])
@@ -115,27 +116,31 @@ def _run(nodes: list[Node]) -> None:
         programs = structure.variants[held] = []
     for program in programs:
         if program.run(nodes):
-            return
+            return None
     program = structure.build(nodes, held, backend)
     programs[MOST_PROGRAMS:] = [program]
     if not program.run(nodes):
         raise AssertionError("a new program's guards do not hold for the sizes that it was built from")
+    return None
 
 
 def evaluate(*roots: Node) -> None:
-    """Turns `roots`, which are distinct and on one device, into leaves."""
+    """Turns `roots`, which are distinct and on one device, into leaves. One whose size depends on a failed
+    check stays pending, and raises the error when it is read."""
     with LOCK:
         pending = [root for root in roots if root.sig.op is not LEAF]
-        if pending:
-            _run(pending)
+        if pending and _run(pending) and len(roots) > 1:
+            for root in roots:
+                evaluate(root)
 
 
 def read(node: Node) -> Buffer:
     """The node's value. Raises the error of any failed check that it depends on."""
     if node.sig.op is not LEAF:
         with LOCK:
-            if node.sig.op is not LEAF:  # another thread may have got there first
-                _run([node])
+            failure = node.sig.op is not LEAF and _run([node])  # another thread may have got there first
+        if failure:
+            raise failure
     buffer: Buffer = node.data
     if buffer.flags:
         faults.settle(buffer)
