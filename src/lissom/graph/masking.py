@@ -86,6 +86,7 @@ COMPACT = Op("compact", _compact_shape, _compact)
 # the mask first, and then the steps.
 Recipe = tuple[tuple[Op, Any, tuple[int, ...]], ...]
 _MOST_STEPS = 64
+_MOST_MASKS = 3  # past a few filters in a row, few elements are left and selecting them is less work
 
 
 def _follow(recipe: Recipe, inputs: Sequence[Any], step: Callable[..., Any]) -> Any:
@@ -181,13 +182,17 @@ def _masked(recipe: Recipe, _: Shape, mask: Node, *others: Node) -> Node:
 MASKED = Op("masked", _masked_shape, _masked)
 
 
+def _depth(op: Op, attrs: Any) -> int:
+    return 1 + max(_depth(*step[:2]) for step in attrs) if op is MASKED else 0
+
+
 def _recipe(end: Node) -> tuple[Recipe, tuple[Node, ...]] | None:
     """The work between selections by one mask and `end`, with its inputs."""
     inside, masks = [end], set()
     for node in inside:
         if node.op is COMPACT:
             masks.add(node.inputs[0])
-        elif node.sig.sizes or len(inside) > _MOST_STEPS:
+        elif node.sig.sizes or len(inside) > _MOST_STEPS or _depth(node.op, node.sig.attrs) >= _MOST_MASKS:
             return None
         else:
             inside += [x for x in dict.fromkeys(node.inputs) if x.type.unsettled and x not in inside]

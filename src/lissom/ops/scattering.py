@@ -48,6 +48,8 @@ class Change(NamedTuple):
         if self.mean or retyped or tracked or cell.is_shared():
             write(x, self.of(x))
         else:
+            if cell.readers:
+                cell.release()
             cell.node = self.node(cell.node, *([view.positions()] if view and view.steps else []))
             commit(cell)
 
