@@ -21,7 +21,9 @@ def random_key(rng, shape):
     key, dim, count = [], 0, rng.randint(0, 3)
     while dim < len(shape) and rng.random() < 0.9:
         size = shape[dim]
-        kind = rng.choice(["int", "slice", "none", "dots", "bool", "list", "tensor", "column", "mask", "plane"])
+        kind = rng.choice(
+            ["int", "slice", "none", "dots", "bool", "list", "tensor", "column", "mask", "plane"]
+        )
         step = 1
         if kind == "int":
             part = rng.randrange(-size, size)
@@ -81,7 +83,9 @@ def test_random_subscripts_compiled(seed):
     check_random_subscripts(seed)
 
 
-@pytest.mark.parametrize("key", [1.5, "a", [0.5], (0, 0, 0), ls.ones(2), ls.ones(3, dtype=ls.bool), ([0, 1], [0] * 3)])
+@pytest.mark.parametrize(
+    "key", [1.5, "a", [0.5], (0, 0, 0), ls.ones(2), ls.ones(3, dtype=ls.bool), ([0, 1], [0] * 3)]
+)
 def test_bad_subscripts_fail_on_their_line(key):
     with pytest.raises(IndexError):
         ls.ones(2, 2)[key]
@@ -121,10 +125,15 @@ def test_a_bad_write_leaves_shared_memory_alone():
 def test_repeated_indices_apply_in_order(mode):
     index, values = torch.randint(7, (5000,)), torch.randn(5000)
     for how in (lambda x, i, v: x.index_add(0, i, v), lambda x, i, v: x.scatter(0, i, v)):
-        assert how(ls.zeros(7), ours(index), ours(values)).tolist() == how(torch.zeros(7), index, values).tolist()
+        assert (
+            how(ls.zeros(7), ours(index), ours(values)).tolist()
+            == how(torch.zeros(7), index, values).tolist()
+        )
 
 
-@pytest.mark.parametrize("view", [lambda x: x, lambda x: x[8:], lambda x: x.T], ids=["whole", "part", "turned"])
+@pytest.mark.parametrize(
+    "view", [lambda x: x, lambda x: x[8:], lambda x: x.T], ids=["whole", "part", "turned"]
+)
 def test_writes_in_place_cost_what_they_write(view):
     base = ls.zeros(2048, 2048)
     ls.sync(base)

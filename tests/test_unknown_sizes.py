@@ -119,7 +119,13 @@ def test_dividing_by_an_unknown_zero_raises():
 
 def test_symbolic_metadata():
     x = ls.ones(4, 3)[1:]
-    assert (x.sym_size(0), x.sym_stride(0), x.sym_numel(), x.sym_nbytes(), x.sym_storage_offset()) == (3, 3, 9, 36, 3)
+    assert (x.sym_size(0), x.sym_stride(0), x.sym_numel(), x.sym_nbytes(), x.sym_storage_offset()) == (
+        3,
+        3,
+        9,
+        36,
+        3,
+    )
     assert not (x.sym_size(0) * 2).is_symbolic()
     with nothing_runs():
         y = x[x[:, 0] > 0]
