@@ -1,0 +1,36 @@
+"""Datasets, samplers and `DataLoader`, as in `torch.utils.data`, with batches that can be ragged."""
+
+from lissom.utils.data.collate import default_collate, ragged_collate
+from lissom.utils.data.datasets import (
+    ConcatDataset,
+    Dataset,
+    IterableDataset,
+    Subset,
+    TensorDataset,
+    random_split,
+)
+from lissom.utils.data.loader import DataLoader
+from lissom.utils.data.samplers import (
+    BatchSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    TokenBudgetSampler,
+)
+
+__all__ = [
+    "BatchSampler",
+    "ConcatDataset",
+    "DataLoader",
+    "Dataset",
+    "IterableDataset",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "Subset",
+    "TensorDataset",
+    "TokenBudgetSampler",
+    "default_collate",
+    "ragged_collate",
+    "random_split",
+]

@@ -1,0 +1,127 @@
+"""The order in which samples are drawn, and how they are grouped into batches."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+import lissom as ls
+
+Item = TypeVar("Item", covariant=True)
+
+
+def _random(generator: Any) -> np.random.Generator:
+    """Indices are wanted in Python, so they are drawn on the host, from a key of Lissom's generator."""
+    return np.random.default_rng((generator or ls.default_generator).next_key() % 2**64)
+
+
+def permutation(count: int, generator: Any) -> list[int]:
+    return _random(generator).permutation(count).tolist()
+
+
+def _check_positive(name: str, value: Any) -> None:
+    if not isinstance(value, (int, np.integer)) or isinstance(value, bool) or value <= 0:
+        raise ValueError(f"{name} must be a positive integer, not {value!r}")
+
+
+class Sampler(Generic[Item]):
+    """Iterates over indices, or over lists of them. Any iterable serves as well."""
+
+    def __iter__(self) -> Iterator[Item]:
+        raise NotImplementedError(f"{type(self).__name__} defines no __iter__")
+
+
+class SequentialSampler(Sampler[int]):
+    def __init__(self, data_source: Sized) -> None:
+        self.data_source = data_source
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+
+class RandomSampler(Sampler[int]):
+    """A new random order on each pass."""
+
+    def __init__(
+        self,
+        data_source: Sized,
+        replacement: bool = False,
+        num_samples: int | None = None,
+        generator: Any = None,
+    ) -> None:
+        self.data_source, self.replacement, self.generator = data_source, replacement, generator
+        self._num_samples = num_samples
+        _check_positive("the dataset's length", len(data_source))
+        _check_positive("num_samples", len(data_source) if num_samples is None else num_samples)
+
+    def __iter__(self) -> Iterator[int]:
+        count = len(self.data_source)
+        if self.replacement:
+            return iter(_random(self.generator).integers(count, size=len(self)).tolist())
+        passes = (permutation(count, self.generator) for _ in itertools.count())
+        return itertools.islice(itertools.chain.from_iterable(passes), len(self))
+
+    def __len__(self) -> int:
+        return self._num_samples or len(self.data_source)
+
+
+class BatchSampler(Sampler[list[Any]]):
+    """Groups what `sampler` gives into lists of `batch_size`."""
+
+    def __init__(self, sampler: Any, batch_size: int, drop_last: bool) -> None:
+        _check_positive("batch_size", batch_size)
+        self.sampler, self.batch_size, self.drop_last = sampler, batch_size, drop_last
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        items = iter(self.sampler)
+        while batch := list(itertools.islice(items, self.batch_size)):
+            if len(batch) == self.batch_size or not self.drop_last:
+                yield batch
+
+    def __len__(self) -> int:
+        return (len(self.sampler) + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
+
+
+class TokenBudgetSampler(Sampler[list[int]]):
+    """Batches of as many samples as fit in `max_tokens`. A longer sample makes a batch by itself.
+
+    Nothing is padded, so samples need no sorting by length and batches are truly random. Their number can
+    differ a little between shuffles: `len` gives that of the pass under way, or else of the next.
+    """
+
+    def __init__(
+        self, lengths: Iterable[int], max_tokens: int, shuffle: bool = False, generator: Any = None
+    ) -> None:
+        _check_positive("max_tokens", max_tokens)
+        self.lengths = [int(n) for n in (lengths.tolist() if isinstance(lengths, ls.Tensor) else lengths)]
+        if min(self.lengths, default=0) < 0:
+            raise ValueError(f"lengths cannot be negative, but one is {min(self.lengths)}")
+        self.max_tokens, self.shuffle, self.generator = max_tokens, shuffle, generator
+        self._batches = self._plan()
+
+    def _plan(self) -> list[list[int]]:
+        count = len(self.lengths)
+        batches: list[list[int]] = []
+        tokens = 0
+        for index in permutation(count, self.generator) if self.shuffle else range(count):
+            tokens += self.lengths[index]
+            if not batches or tokens > self.max_tokens:
+                batches.append([])
+                tokens = self.lengths[index]
+            batches[-1].append(index)
+        return batches
+
+    def __iter__(self) -> Iterator[list[int]]:
+        try:
+            yield from self._batches
+        finally:
+            self._batches = self._plan()
+
+    def __len__(self) -> int:
+        return len(self._batches)
