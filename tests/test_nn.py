@@ -202,6 +202,18 @@ LAYERS = [
     lambda nn: nn.Tanh(),
     lambda nn: nn.Sigmoid(),
     lambda nn: nn.Softmax(-1),
+    lambda nn: nn.LogSoftmax(-1),
+    lambda nn: nn.RMSNorm(8),
+    lambda nn: nn.ReLU6(),
+    lambda nn: nn.Mish(),
+    lambda nn: nn.Hardswish(),
+    lambda nn: nn.LeakyReLU(0.2),
+    lambda nn: nn.ELU(0.5),
+    lambda nn: nn.Hardtanh(-0.5, 2.0),
+    lambda nn: nn.Softplus(2.0),
+    lambda nn: nn.LogSigmoid(),
+    lambda nn: nn.GLU(),
+    lambda nn: nn.Unflatten(-1, (2, 4)),
     lambda nn: nn.Sequential(nn.Linear(8, 4), nn.ReLU(inplace=True), nn.LayerNorm(4)),
 ]
 
@@ -221,6 +233,18 @@ def test_layers_match_pytorch_on_dense_and_ragged_input(build):
         ragged = layer(ls.nested.nested_tensor([ls.tensor(values(row)) for row in rows]))
     for ours, row in zip([dense, *ragged.unbind()], [rows[0], *rows], strict=True):
         np.testing.assert_allclose(values(ours), values(oracle(row)), atol=1e-5, rtol=1e-5)
+
+
+def test_parameter_containers():
+    def build(lib):
+        listed = lib.nn.ParameterList([lib.ones(2)]).append(lib.nn.Parameter(lib.ones(3)))
+        named = lib.nn.ParameterDict({"b": lib.ones(1), "a": listed[-1]})
+        named["c"] = lib.ones(4)
+        del named["b"]
+        model = lib.nn.ModuleList([listed, named, listed[:1]])
+        return [(name, tuple(value.shape)) for name, value in model.state_dict().items()]
+
+    assert build(ls) == build(torch)
 
 
 def test_embedding():
@@ -245,6 +269,10 @@ def test_dropout_drops_while_training():
         lambda lib, t: lib.nn.Linear(400, 200).weight,
         lambda lib, t: lib.nn.Embedding(400, 200).weight,
         lambda lib, t: lib.nn.LayerNorm(4).weight,
+        lambda lib, t: lib.nn.Conv2d(64, 64, 3, groups=2).weight,
+        lambda lib, t: lib.nn.MultiheadAttention(128, 2).in_proj_weight,
+        lambda lib, t: lib.nn.init.trunc_normal_(t, 1, 2, -1, 2),
+        lambda lib, t: lib.nn.init.eye_(lib.empty(3, 4)),
         lambda lib, t: lib.nn.init.constant_(t, 3),
         lambda lib, t: lib.nn.init.uniform_(t, 2, 5),
         lambda lib, t: lib.nn.init.normal_(t, 2, 5),

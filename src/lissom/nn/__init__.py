@@ -1,29 +1,113 @@
 """Modules and layers, named and behaving as in `torch.nn`."""
 
-from lissom.nn import functional, init
-from lissom.nn.activations import GELU, ReLU, Sigmoid, SiLU, Softmax, Tanh
-from lissom.nn.containers import ModuleDict, ModuleList, Sequential
-from lissom.nn.layers import Dropout, Embedding, Identity, LayerNorm, Linear
+from lissom.nn import functional, init, utils
+from lissom.nn.activations import (
+    ELU,
+    GELU,
+    GLU,
+    Hardswish,
+    Hardtanh,
+    LeakyReLU,
+    LogSigmoid,
+    LogSoftmax,
+    Mish,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Tanh,
+)
+from lissom.nn.attention import MultiheadAttention
+from lissom.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
+from lissom.nn.embeddings import Embedding, EmbeddingBag
+from lissom.nn.layers import Dropout, Flatten, Identity, Linear, Unflatten
+from lissom.nn.losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CosineSimilarity,
+    CrossEntropyLoss,
+    HuberLoss,
+    KLDivLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
 from lissom.nn.module import Module
+from lissom.nn.norms import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
 from lissom.nn.parameter import Parameter
+from lissom.nn.transformer import TransformerEncoder, TransformerEncoderLayer
+from lissom.nn.windows import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    Conv1d,
+    Conv2d,
+    MaxPool1d,
+    MaxPool2d,
+)
 
 __all__ = [
+    "ELU",
     "GELU",
+    "GLU",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AvgPool1d",
+    "AvgPool2d",
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "Conv1d",
+    "Conv2d",
+    "CosineSimilarity",
+    "CrossEntropyLoss",
     "Dropout",
     "Embedding",
+    "EmbeddingBag",
+    "Flatten",
+    "GroupNorm",
+    "Hardswish",
+    "Hardtanh",
+    "HuberLoss",
     "Identity",
+    "KLDivLoss",
+    "L1Loss",
     "LayerNorm",
+    "LeakyReLU",
     "Linear",
+    "LogSigmoid",
+    "LogSoftmax",
+    "MSELoss",
+    "MaxPool1d",
+    "MaxPool2d",
+    "Mish",
     "Module",
     "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
+    "NLLLoss",
     "Parameter",
+    "ParameterDict",
+    "ParameterList",
+    "RMSNorm",
     "ReLU",
+    "ReLU6",
     "Sequential",
     "SiLU",
     "Sigmoid",
+    "SmoothL1Loss",
     "Softmax",
+    "Softplus",
     "Tanh",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
+    "Unflatten",
     "functional",
     "init",
+    "utils",
 ]

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import lissom as ls
 from lissom.nn import functional as F
+from lissom.nn.layers import settings
 from lissom.nn.module import Module
 
 
 class _MaybeInPlace(Module):
+    _shown: tuple[str, ...] = ()
+
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
         self.inplace = inplace
 
     def extra_repr(self) -> str:
-        return "inplace=True" if self.inplace else ""
+        return settings(self, *self._shown, *(["inplace"] if self.inplace else []))
 
 
 class ReLU(_MaybeInPlace):
@@ -24,6 +27,66 @@ class ReLU(_MaybeInPlace):
 class SiLU(_MaybeInPlace):
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.silu(input, self.inplace)
+
+
+class ReLU6(_MaybeInPlace):
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.relu6(input, self.inplace)
+
+
+class Mish(_MaybeInPlace):
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.mish(input, self.inplace)
+
+
+class Hardswish(_MaybeInPlace):
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.hardswish(input, self.inplace)
+
+
+class LeakyReLU(_MaybeInPlace):
+    _shown = ("negative_slope",)
+
+    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.negative_slope = negative_slope
+
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.leaky_relu(input, self.negative_slope, self.inplace)
+
+
+class ELU(_MaybeInPlace):
+    _shown = ("alpha",)
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.alpha = alpha
+
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.elu(input, self.alpha, self.inplace)
+
+
+class Hardtanh(_MaybeInPlace):
+    _shown = ("min_val", "max_val")
+
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.min_val, self.max_val = min_val, max_val
+
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
+
+
+class Softplus(Module):
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        super().__init__()
+        self.beta, self.threshold = beta, threshold
+
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.softplus(input, self.beta, self.threshold)
+
+    def extra_repr(self) -> str:
+        return settings(self, "beta", "threshold")
 
 
 class GELU(Module):
@@ -48,16 +111,38 @@ class Sigmoid(Module):
         return input.sigmoid()
 
 
-class Softmax(Module):
+class LogSigmoid(Module):
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.logsigmoid(input)
+
+
+class _AlongDim(Module):
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim
 
-    def forward(self, input: ls.Tensor) -> ls.Tensor:
-        dim = self.dim
-        if dim is None:  # PyTorch's rule, which guesses whether a batch dimension leads
-            dim = 0 if input.ndim in (0, 1, 3) else 1
-        return input.softmax(dim)
+    def _dim_of(self, input: ls.Tensor) -> int:
+        if self.dim is None:  # PyTorch's rule, which guesses whether a batch dimension leads
+            return 0 if input.ndim in (0, 1, 3) else 1
+        return self.dim
 
     def extra_repr(self) -> str:
-        return f"dim={self.dim}"
+        return settings(self, "dim")
+
+
+class Softmax(_AlongDim):
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return input.softmax(self._dim_of(input))
+
+
+class LogSoftmax(_AlongDim):
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return input.log_softmax(self._dim_of(input))
+
+
+class GLU(_AlongDim):
+    def __init__(self, dim: int = -1) -> None:
+        super().__init__(dim)
+
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.glu(input, self._dim_of(input))

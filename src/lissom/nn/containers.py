@@ -1,4 +1,4 @@
-"""Modules that hold other modules, by position or by name."""
+"""Modules that hold other modules, or parameters, by position or by name."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
+import lissom as ls
 from lissom.nn.module import Module
+from lissom.nn.parameter import Parameter
 
 
 class _ModuleSequence(Module):
@@ -115,44 +117,42 @@ class ModuleList(_ModuleSequence):
         return lines
 
 
-class ModuleDict(Module):
-    """A dictionary whose values count as submodules."""
+class _Dictionary(Module):
+    """The operations that `ModuleDict` and `ParameterDict` share."""
 
-    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
-        super().__init__()
-        if modules is not None:
-            self.update(modules)
+    def _members(self) -> dict[str, Any]:
+        raise NotImplementedError
 
     def __len__(self) -> int:
-        return len(self._modules)
+        return len(self._members())
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._modules)
+        return iter(self._members())
 
     def __contains__(self, key: str) -> bool:
-        return key in self._modules
+        return key in self._members()
 
     def __getitem__(self, key: str) -> Any:
-        return self._modules[key]
+        return self._members()[key]
 
-    def __setitem__(self, key: str, module: Module) -> None:
-        self.add_module(key, module)
+    def __setitem__(self, key: str, value: Any) -> None:
+        raise NotImplementedError
 
     def __delitem__(self, key: str) -> None:
         self.pop(key)
 
     def keys(self) -> KeysView[str]:
-        return self._modules.keys()
+        return self._members().keys()
 
     def values(self) -> ValuesView[Any]:
-        return self._modules.values()
+        return self._members().values()
 
     def items(self) -> ItemsView[str, Any]:
-        return self._modules.items()
+        return self._members().items()
 
-    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
-        for key, module in dict(modules).items():
-            self[key] = module
+    def update(self, members: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+        for key, member in dict(members).items():
+            self[key] = member
 
     def pop(self, key: str) -> Any:
         removed = self[key]
@@ -162,3 +162,74 @@ class ModuleDict(Module):
     def clear(self) -> None:
         for key in list(self):
             del self[key]
+
+
+class ModuleDict(_Dictionary):
+    """A dictionary whose values count as submodules."""
+
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
+        super().__init__()
+        if modules is not None:
+            self.update(modules)
+
+    def _members(self) -> dict[str, Any]:
+        return self._modules
+
+    def __setitem__(self, key: str, module: Module) -> None:
+        self.add_module(key, module)
+
+
+def _as_parameter(value: ls.Tensor | None) -> Parameter | None:
+    return Parameter(value) if isinstance(value, ls.Tensor) and not isinstance(value, Parameter) else value
+
+
+class ParameterList(Module):
+    """A list whose items count as parameters. Plain tensors are made into parameters."""
+
+    def __init__(self, values: Iterable[ls.Tensor] | None = None) -> None:
+        super().__init__()
+        if values is not None:
+            self.extend(values)
+
+    def __len__(self) -> int:
+        return len(self._parameters)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._parameters.values())
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return type(self)(list(self)[index]) if isinstance(index, slice) else list(self)[index]
+
+    def __setitem__(self, index: int, value: ls.Tensor) -> None:
+        self.register_parameter(list(self._parameters)[index], _as_parameter(value))
+
+    def append(self, value: ls.Tensor) -> Self:
+        self.register_parameter(str(len(self)), _as_parameter(value))
+        return self
+
+    def extend(self, values: Iterable[ls.Tensor]) -> Self:
+        for value in list(values):
+            self.append(value)
+        return self
+
+    __iadd__ = extend
+
+
+class ParameterDict(_Dictionary):
+    """A dictionary whose values count as parameters. Plain tensors are made into parameters."""
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        if parameters is not None:
+            # The order of a plain dict's keys is PyTorch's, on which an optimiser's saved state depends.
+            self.update(
+                {key: parameters[key] for key in sorted(parameters)}
+                if type(parameters) is dict
+                else parameters
+            )
+
+    def _members(self) -> dict[str, Any]:
+        return self._parameters
+
+    def __setitem__(self, key: str, value: ls.Tensor) -> None:
+        self.register_parameter(key, _as_parameter(value))

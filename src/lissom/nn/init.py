@@ -25,6 +25,26 @@ def normal_(tensor: ls.Tensor, mean: float = 0.0, std: float = 1.0) -> ls.Tensor
         return tensor.normal_(mean, std)
 
 
+def trunc_normal_(
+    tensor: ls.Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
+) -> ls.Tensor:
+    """A normal distribution kept within `[a, b]`, drawn by inverting its cumulative distribution."""
+    scale = std * math.sqrt(2)
+    with ls.no_grad():
+        chances = ls.empty_like(tensor, dtype=ls.promote_types(tensor.dtype, ls.float32))
+        chances.uniform_(math.erf((a - mean) / scale), math.erf((b - mean) / scale))
+        # erfinv is infinite at either end, which would put a value at a bound however far off that is.
+        inside = 1 - ls.finfo(chances.dtype).eps
+        return tensor.copy_((chances.clamp(-inside, inside).erfinv() * scale + mean).clamp(a, b))
+
+
+def eye_(tensor: ls.Tensor) -> ls.Tensor:
+    if tensor.ndim != 2:
+        raise ValueError(f"eye_ needs two dimensions, not shape {tuple(tensor.shape)}")
+    with ls.no_grad():
+        return tensor.copy_(ls.eye(*tensor.shape, device=tensor.device))
+
+
 def constant_(tensor: ls.Tensor, val: float) -> ls.Tensor:
     with ls.no_grad():
         return tensor.fill_(val)

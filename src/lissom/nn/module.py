@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import lissom as ls
-from lissom.nn import hooks
+from lissom.nn import hooks, utils
 from lissom.nn.parameter import Parameter
 
 _TABLES = ("_parameters", "_buffers", "_modules")
@@ -37,6 +37,7 @@ class Module:
     _unsaved_buffers: set[str]
     _forward_pre_hooks: list[hooks.Hook]
     _forward_hooks: list[hooks.Hook]
+    _backward_hooks: list[hooks.Hook]
 
     def __init__(self) -> None:
         self.__dict__.update(
@@ -47,13 +48,14 @@ class Module:
             _unsaved_buffers=set(),
             _forward_pre_hooks=[],
             _forward_hooks=[],
+            _backward_hooks=[],
         )
 
     # Calling
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_hooks or self._forward_pre_hooks:
-            return hooks.call_with_hooks(self, self._forward_pre_hooks, self._forward_hooks, args, kwargs)
+        if self._forward_hooks or self._forward_pre_hooks or self._backward_hooks:
+            return hooks.call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
     def _no_forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -77,6 +79,13 @@ class Module:
     ) -> hooks.RemovableHandle:
         """Call `hook(module, args, output)` after `forward`; a result other than None replaces the output."""
         return hooks.register(self._forward_hooks, hooks.Hook(hook, with_kwargs, always_call), prepend)
+
+    def register_full_backward_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> hooks.RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)` once the positional arguments have their gradients; a
+        result other than None replaces `grad_input`."""
+        return hooks.register(self._backward_hooks, hooks.Hook(hook, False), prepend)
 
     # Adding and removing members
 
@@ -233,6 +242,9 @@ class Module:
             parameter.requires_grad = requires_grad
         return self
 
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        utils.zero_grads(self.parameters(), set_to_none)
+
     def to(self, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Self:
         """Move every tensor, and cast those that hold floats. A lone argument may be a dtype or a tensor."""
         if isinstance(device, ls.Tensor):
@@ -248,7 +260,9 @@ class Module:
         with ls.no_grad():
             for parameter in self.parameters():
                 if (converted := convert(parameter)) is not parameter:
+                    grad, parameter.grad = getattr(parameter, "grad", None), None
                     parameter.data = converted  # the same object, for ties and for whoever else holds it
+                    parameter.grad = None if grad is None else convert(grad)
             for module in self.modules():
                 for name, buffer in module._buffers.items():
                     if buffer is not None:
@@ -257,6 +271,9 @@ class Module:
 
     def cpu(self) -> Self:
         return self.to("cpu")
+
+    def cuda(self, device: Any = None) -> Self:
+        return self.to(f"cuda:{device}" if isinstance(device, int) else device or "cuda")
 
     def half(self) -> Self:
         return self.to(ls.float16)

@@ -110,7 +110,9 @@ class LambdaLR(LRScheduler):
 class StepLR(_Scaling):
     """Multiplies the rate by `gamma` every `step_size` epochs."""
 
-    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
+    def __init__(
+        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
@@ -208,7 +210,9 @@ class CosineAnnealingLR(LRScheduler):
         if epoch == 0 or self._resuming:
             return self._present()
         now, before = (_cosine(1, 0, at / self.T_max) for at in (epoch, epoch - 1))
-        if (epoch - 1) % (2 * self.T_max) == self.T_max:  # leaving the bottom, where there is nothing to scale
+        if (epoch - 1) % (
+            2 * self.T_max
+        ) == self.T_max:  # leaving the bottom, where there is nothing to scale
             return [r + (base - low) * now for r, base in zip(self._present(), self.base_lrs, strict=False)]
         return [low + (rate - low) * now / before for rate in self._present()]
 
@@ -276,7 +280,9 @@ class OneCycleLR(LRScheduler):
         if last_epoch == -1:
             given = {"max_lr": max_lr, "base_momentum": base_momentum, "max_momentum": max_momentum}
             for name, values in given.items():
-                for group, value in zip(optimizer.param_groups, _per_group(optimizer, name, values), strict=True):
+                for group, value in zip(
+                    optimizer.param_groups, _per_group(optimizer, name, values), strict=True
+                ):
                     group[name] = value
             for group in optimizer.param_groups:
                 group["initial_lr"] = group["max_lr"] / div_factor
@@ -379,7 +385,12 @@ class ReduceLROnPlateau(LRScheduler):
         _check_choice("mode", mode, "min", "max")
         _check_choice("threshold_mode", threshold_mode, "rel", "abs")
         self.optimizer, self.mode, self.factor, self.patience = optimizer, mode, factor, patience
-        self.threshold, self.threshold_mode, self.cooldown, self.eps = threshold, threshold_mode, cooldown, eps
+        self.threshold, self.threshold_mode, self.cooldown, self.eps = (
+            threshold,
+            threshold_mode,
+            cooldown,
+            eps,
+        )
         self.min_lrs = _per_group(optimizer, "min_lr", min_lr)
         self.best = math.inf if mode == "min" else -math.inf
         self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
@@ -389,7 +400,9 @@ class ReduceLROnPlateau(LRScheduler):
         value, sign = float(metrics), -1 if self.mode == "min" else 1
         margin = sign * self.threshold
         self.last_epoch += 1
-        if sign * value > sign * (self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin):
+        if sign * value > sign * (
+            self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
+        ):
             self.best, self.num_bad_epochs = value, 0
         else:
             self.num_bad_epochs += 1

@@ -98,7 +98,8 @@ class Optimizer:
         }
         self.state = defaultdict(dict, state)
         self.param_groups = [
-            {**old, **new, "params": old["params"]} for old, new in zip(self.param_groups, groups, strict=True)
+            {**old, **new, "params": old["params"]}
+            for old, new in zip(self.param_groups, groups, strict=True)
         ]
         self._sync(state)
 

@@ -8,7 +8,8 @@ from lissom.optim.optimizer import FusedOptimizer, Group, Params, State, check_n
 from lissom.optim.updates import BLEND, BLEND_SQUARE, DESCEND, Formula
 
 _ADD_SCALED = Formula(
-    "add_scaled", lambda x, grad, square, eps, keep, take: x * keep + grad / (square.call("sqrt") + eps) * take
+    "add_scaled",
+    lambda x, grad, square, eps, keep, take: x * keep + grad / (square.call("sqrt") + eps) * take,
 )
 _VARIANCE = Formula("variance", lambda square, mean: square - mean * mean)
 
@@ -71,7 +72,15 @@ class RMSprop(FusedOptimizer):
         return counted(state, parameter, filter(wanted.get, wanted))
 
     def _settings(self, group: Group, step: int) -> tuple[float, ...]:
-        return group["alpha"], 1 - group["alpha"], group["eps"], group["momentum"], 1, group["lr"], -group["lr"]
+        return (
+            group["alpha"],
+            1 - group["alpha"],
+            group["eps"],
+            group["momentum"],
+            1,
+            group["lr"],
+            -group["lr"],
+        )
 
     def _update(self, group: Group, parameter: Tensor, grad: Node, state: State, *settings: Node) -> None:
         keep, take, eps, momentum, one, lr, minus_lr = settings

@@ -21,7 +21,9 @@ def _parts(result: Any) -> list[Any]:
     """The members of a result, which may be tuples, lists and dicts within one another."""
     if not isinstance(result, (tuple, list, dict)):
         return [result]
-    return [part for item in (result.values() if isinstance(result, dict) else result) for part in _parts(item)]
+    return [
+        part for item in (result.values() if isinstance(result, dict) else result) for part in _parts(item)
+    ]
 
 
 def _replaced(result: Any, replace: Callable[[Any], Any]) -> Any:

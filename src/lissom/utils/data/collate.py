@@ -44,7 +44,9 @@ def _collate(batch: Sequence[Any], ragged: bool) -> Any:
         return {key: _collate([sample[key] for sample in batch], ragged) for key in first}
     if isinstance(first, Sequence):
         if any(len(sample) != len(first) for sample in batch):
-            raise RuntimeError("samples differ in their number of fields; a ragged row must be a list of numbers")
+            raise RuntimeError(
+                "samples differ in their number of fields; a ragged row must be a list of numbers"
+            )
         fields = [_collate(field, ragged) for field in zip(*batch, strict=True)]
         return getattr(first, "_make", list)(fields)
     raise TypeError(f"cannot collate {type(first).__name__}; give the DataLoader a collate_fn")
