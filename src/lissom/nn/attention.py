@@ -90,7 +90,7 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[ls.Tensor, ls.Tensor | None]:
-        """The output and, with `need_weights`, the attention weights, which are computed only if they are used."""
+        """The output and, with `need_weights`, the weights, which are computed only if they are used."""
         batched, masked = query.ndim == 3, attn_mask is not None or key_padding_mask is not None
         if query.ndim not in (2, 3) or not query.ndim == key.ndim == value.ndim:
             raise RuntimeError("query, key and value must all have 3 dimensions, or all 2 for one sequence")

@@ -168,7 +168,8 @@ class _BatchNorm(_Affine):
 
     def extra_repr(self) -> str:
         shown = settings(self, "eps", "momentum", "affine")
-        return f"{self.num_features}, {shown}, bias={self.bias is not None}, {settings(self, 'track_running_stats')}"
+        tracks = settings(self, "track_running_stats")
+        return f"{self.num_features}, {shown}, bias={self.bias is not None}, {tracks}"
 
 
 class BatchNorm1d(_BatchNorm):

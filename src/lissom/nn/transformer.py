@@ -74,7 +74,7 @@ class TransformerEncoderLayer(Module):
 
 
 class TransformerEncoder(Module):
-    """Copies of `encoder_layer` in a row, then `norm`. `enable_nested_tensor` and `mask_check` change nothing."""
+    """Copies of `encoder_layer` in a row, then `norm`. The last two options change nothing."""
 
     def __init__(
         self,

@@ -241,7 +241,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
 
 class OneCycleLR(LRScheduler):
-    """Rises to `max_lr` and then falls far below the start, while momentum does the opposite. Step it per batch."""
+    """Rises to `max_lr`, then falls far below the start, while momentum does the opposite."""
 
     def __init__(
         self,

@@ -84,7 +84,7 @@ class Optimizer:
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Copies in what `state_dict` gave, for parameters in the same order. A refused load changes nothing."""
+        """Copies in a saved state, matching parameters by order. A refused load changes nothing."""
         groups = copy.deepcopy(state_dict["param_groups"])
         counts, own = ([len(group["params"]) for group in side] for side in (groups, self.param_groups))
         if counts != own:

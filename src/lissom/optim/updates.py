@@ -18,7 +18,7 @@ from lissom.shapes.sizes import Shape
 
 
 class Formula:
-    """An elementwise function of tensors of one shape, and of numbers. The result is like the first operand."""
+    """An elementwise function of numbers and equally shaped tensors, typed as its first operand."""
 
     def __init__(self, name: str, function: Callable[..., Node]) -> None:
         def infer(_: None, __: Shape, first: Type, *others: Type) -> Result:

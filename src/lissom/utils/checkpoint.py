@@ -1,4 +1,4 @@
-"""Activation checkpointing: a function's intermediate values are dropped, and computed again for its gradient.
+"""Activation checkpointing: intermediate values are dropped, and computed again for the gradient.
 
 A checkpoint ends a program, both ways. Within one program the compiler would notice that the two computations
 are the same, and keep the first one's values after all.
