@@ -34,7 +34,7 @@ globals().update(_dtypes.BY_NAME)
 globals().update(_dtypes.SHORT_NAMES)
 globals().update(_formats.BY_NAME)
 
-from lissom import nn  # noqa: E402  (it is written with the names above)
+from lissom import nn, optim, utils  # noqa: E402  (they are written with the names above)
 
 if TYPE_CHECKING:
 
@@ -65,7 +65,9 @@ __all__ = [
     "nested",
     "nn",
     "no_grad",
+    "optim",
     "return_types",
     "set_grad_enabled",
     "set_num_threads",
+    "utils",
 ]
