@@ -46,8 +46,14 @@ def refuse_complex(name: str, x: Tensor, error: type[Exception] = NotImplemented
         raise error(f"{name}() is not implemented for {x.dtype}, which has no order")
 
 
-def inexact(name: str, x: Tensor, dtype: Any = None) -> dtypes.dtype:
+def _check_arguments(name: str, x: Tensor, dtype: Any) -> None:
     check_tensor(name, x)
+    if not (dtype is None or isinstance(dtype, dtypes.dtype)):
+        raise TypeError(f"{name}(): dtype must be a lissom.dtype, not {type(dtype).__name__}")
+
+
+def inexact(name: str, x: Tensor, dtype: Any = None) -> dtypes.dtype:
+    _check_arguments(name, x, dtype)
     dtype = dtype or x._type.dtype
     if dtype.category < 2:
         raise RuntimeError(f"{name}(): the dtype must be floating point or complex, not {dtype}")
@@ -55,7 +61,7 @@ def inexact(name: str, x: Tensor, dtype: Any = None) -> dtypes.dtype:
 
 
 def accumulating(name: str, x: Tensor, dtype: Any) -> dtypes.dtype:
-    check_tensor(name, x)
+    _check_arguments(name, x, dtype)
     return dtype or (dtypes.int64 if x._type.dtype.category < 2 else x._type.dtype)
 
 
@@ -288,6 +294,7 @@ def _softmax_shape(attrs: Any, _: Shape, x: Type) -> Result:
 
 
 def _real(name: str, x: Tensor, dtype: Any) -> dtypes.dtype:
+    _check_arguments(name, x, dtype)
     dtype = dtype or x._type.dtype
     if not dtype.is_floating_point:
         raise NotImplementedError(f"{name}(): the dtype must be floating point, not {dtype}")
