@@ -37,6 +37,18 @@ def test_writing_a_row_does_not_copy_the_tensor(context):
     assert x[:, 999].sum(dtype=ls.float64).item() == sum(range(10_000)) + 10
 
 
+def test_a_loop_of_writes_is_one_program_however_long():
+    def fill(count):
+        x = ls.tensor(np.zeros((count, 3)))
+        for row in range(count):
+            x[row] = row
+        return x.numpy()[:, 2].tolist()
+
+    fill(32)
+    with no_compilation():
+        assert fill(4000) == list(range(4000))
+
+
 def test_pending_reads_of_rows_do_not_make_writes_copy():
     x = ls.tensor(np.zeros((4000, 1000), np.float32))
     address, seen = x._read().data.ptr, []

@@ -66,11 +66,12 @@ class Cell:
     snapshot, and a write happens at once.
     """
 
-    __slots__ = ("node", "pinned", "readers", "shared", "version")
+    __slots__ = ("node", "pinned", "puts", "readers", "shared", "version")
 
     def __init__(self, node: Node) -> None:
         self.node = node
         self.version = 0
+        self.puts = 0  # how many partial writes in a row are pending
         self.readers: list[Node] | None = None  # small parts of a large value, which may still be pending
         self.shared = False
         self.pinned = False  # a bare pointer has been given out, so sharing never ends

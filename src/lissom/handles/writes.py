@@ -11,9 +11,9 @@ from lissom.handles.cell import Cell, host_array, is_plain, look_at, moved
 from lissom.handles.recording import operand
 from lissom.handles.tensor import TAGGED, Tensor
 from lissom.handles.view import View
-from lissom.runtime.evaluate import read
+from lissom.runtime.evaluate import evaluate, read
 from lissom.shapes import names, strides
-from lissom.shapes.devices import CPU
+from lissom.shapes.devices import CPU, META
 from lissom.shapes.sizes import Shape
 
 
@@ -41,6 +41,9 @@ def _write(distinct: bool, _: Shape, base: Node, value: Node, positions: Node) -
 
 WRITE = Op("write", _write_shape, _write)  # `attrs` says that no position repeats
 
+# Each partial write is a kernel of its own. A loop of them is run so many at a time, as one small program.
+_MOST_PUTS = 16
+
 
 def _fitted(value: Node, type: Type) -> Node:
     if value.type.device and (value.shape, value.dtype, value.type.device) == (
@@ -65,8 +68,11 @@ def written(base: Node, view: View | None, value: Node) -> Node:
         outer, inner = _around_retyping(view)
         old = windows.RETYPE(inner.root.dtype, (), outer.of(base))
         return written(base, outer, windows.RETYPE(outer.type.dtype, (), written(old, inner, value)))
-    distinct = not strides.may_overlap(view.type.shape, view.strides)
-    return WRITE(distinct, (), base, value, view.positions())
+    if view.exact:
+        repeats = strides.may_overlap(view.type.shape, view.strides)
+    else:
+        repeats = any(step.op in (layout.EXPAND, windows.UNFOLD, windows.STRIDED) for step in view.steps)
+    return WRITE(not repeats, (), base, value, view.positions())
 
 
 def _around_retyping(view: View) -> tuple[View, View]:
@@ -149,7 +155,10 @@ def write(target: Tensor, value: Any) -> Tensor:
 def commit(cell: Cell) -> None:
     """Ends a write."""
     cell.version += 1
+    cell.puts = cell.puts + 1 if cell.node.sig.op is WRITE and cell.node.inputs[0].sig.op is WRITE else 1
     CLOCK.now += 1
+    if cell.puts == _MOST_PUTS and cell.node.type.device is not META:
+        evaluate(cell.node)
     if CLOCK.now - cell.node.born > CLOCK.patience:
         look_at(cell.node)
 
