@@ -87,6 +87,13 @@ def test_a_write_through_another_dtype_touches_only_its_row():
     assert x.view(ls.int32)[7, :2].tolist() == [0x01010100, 0x01010101] and x._read().data.ptr == address
 
 
+def test_a_write_along_a_dimension_of_size_one_and_stride_zero(mode):
+    x = ls.tensor([0, 1, 2, 3])
+    x.as_strided((2, 1), (1, 0), 1).add_(10)
+    x[3].expand(1).copy_(x[:1] - 1)
+    assert x.tolist() == [0, 11, 12, -1]
+
+
 def test_partial_overlap_is_refused_where_pytorch_refuses_it(mode):
     x = ls.arange(6)
     with pytest.raises(RuntimeError, match="some elements"):
