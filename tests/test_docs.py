@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 EXAMPLES = {
     f"{page}-{number}": code
-    for page in ("README.md", "docs/laziness.md", "docs/ragged.md")
+    for page in ("README.md", "docs/laziness.md", "docs/ragged.md", "docs/training.md")
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
 }
 

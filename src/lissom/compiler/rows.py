@@ -32,10 +32,12 @@ def _elements(store: Store) -> int:
 
 
 def _reads_along(value: Expr, axis: Axis) -> bool:
-    """Whether some load under `value` is contiguous along `axis`."""
+    """Whether one of the largest things that `value` reads is contiguous along `axis`."""
+    indices = [part.index[-1] for part in expr.walk(value) if part.kind == "load"]
+    spans = [sum(isinstance(symbol, Axis) for symbol in algebra.free(index)) for index in indices]
     return any(
-        part.kind == "load" and part.index and algebra.stride(part.index[-1], axis) == 1
-        for part in expr.walk(value)
+        span == max(spans) and algebra.stride(index, axis) == 1
+        for index, span in zip(indices, spans, strict=True)
     )
 
 
@@ -148,7 +150,7 @@ def _crossing_axis(store: Store, axes: Axes) -> Axis | None:
 
 def put(store: Store, ordered: Axes, work: Int, addressing: Addressing, target: Target) -> list[Kernel]:
     """Writes that may collide are made in order, inside each task."""
-    if not ordered:
+    if not ordered or (store.how, store.array.dtype) in target.atomics:
         return [_tiled(transforms.merge_own(store), work, addressing, target)]
     last = max(store.axes.index(axis) for axis in ordered) + 1
     inner = transforms.independent(store.axes)[1]

@@ -137,7 +137,7 @@ class _Writer(Loops):
 
     def _store(self, store: Store, site: Site) -> Carried:
         values = self.values(store.value, site)
-        masks = self.masks(store.array, store.index, store.mask, site)
+        masks = self.masks(store.array, store.index, store.mask, site, storing=True)
         for place, value, mask in zip(
             self.places(store.array, store.index, site), values, masks, strict=True
         ):

@@ -143,10 +143,12 @@ class Values(Memory):
             result.append(Place(self.offset(pointer, dtype, near), dtype, lanes, step))
         return result
 
-    def masks(self, array: Array, index: tuple[Int, ...], mask: Expr | None, site: Site) -> list[Any]:
+    def masks(
+        self, array: Array, index: tuple[Int, ...], mask: Expr | None, site: Site, storing: bool = False
+    ) -> list[Any]:
         """Each point's mask for an access. The lanes past an axis's end fall in a local array's padding."""
         along, tail = site.along, site.tail
-        reaches = along and any(along in algebra.free(part) for part in index)
+        reaches = storing or (along and any(along in algebra.free(part) for part in index))
         padded = (
             along
             and array.local
