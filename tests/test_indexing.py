@@ -184,5 +184,5 @@ def test_ragged_rows_are_indexed_one_by_one(mode):
     x[x == 0] = ls.tensor([7.0, 8])
     assert x.tolist() == [[1, 2, 3], [4], [], [7, 8]]
     for refused in (lambda: x[ls.tensor([0])], x.nonzero, lambda: x.repeat_interleave(2, 1)):
-        with pytest.raises(RuntimeError, match="ragged|dense"):
+        with pytest.raises(RuntimeError, match=r"ragged|dense"):
             refused()

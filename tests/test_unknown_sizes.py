@@ -102,7 +102,7 @@ def test_arithmetic_stays_symbolic():
     "use",
     [
         *(int, float, bool, str, hash, abs, range, operator.neg, operator.invert),
-        lambda n: (n == 5, n != 5, n < 5, 5.5 > n, n / 2, 2**n, divmod(n, 2), n + 0.5, f"{n:03d}"),
+        lambda n: (n == 5, n != 5, n < 5, n < 5.5, n / 2, 2**n, divmod(n, 2), n + 0.5, f"{n:03d}"),
         lambda n: ({5: "five"}[n], "abcdefg"[n], [0] * n, n.bit_length(), isinstance(n, int)),
         lambda n: (np.zeros(n).shape, np.array([n, n]).tolist(), pickle.loads(pickle.dumps(n))),
         lambda n: (ls.tensor(n).item(), (ls.ones(2) * (n - 9)).tolist(), ls.arange(9)[:n].tolist()),
@@ -165,6 +165,12 @@ def test_work_that_needs_the_selection_gets_it(mode):
     assert x[x != 0].argmax().item() == 2
     assert x[x != 0].cumsum(0).sum().item() == 14
     assert (x[x > 0][:, None] * x[x < 0]).sum().item() == -20
+
+
+def test_gradients_pass_through_a_selection():
+    x = ls.arange(6.0).requires_grad_()
+    x[x > 2].square().sum().backward()
+    assert x.grad.tolist() == [0, 0, 0, 6, 8, 10]
 
 
 def test_reductions_of_nothing(mode):

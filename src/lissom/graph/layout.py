@@ -65,8 +65,8 @@ def expand(x: Node, shape: Shape) -> Node:
 def _arrange(order: tuple[int | None, ...], _: Shape, x: Type) -> Result:
     if x.ragged and order[0] != 0:
         raise RuntimeError(
-            f"the batch of a ragged tensor of shape {x.shape} must stay dimension 0, as its lengths depend on it; "
-            "use to_padded_tensor() or values() first"
+            f"the batch of a ragged tensor of shape {x.shape} must stay dimension 0, as its lengths depend "
+            "on it; use to_padded_tensor() or values() first"
         )
     for dim, value in enumerate(x.shape):
         if dim not in order and not sizes.equal(value, 1):
@@ -115,8 +115,8 @@ def _reshape(free: int | None, shape: Shape, x: Type) -> Result:
             fits = fits and algebra.product(old) == algebra.product(new)
     if not fits and x.ragged:
         raise RuntimeError(
-            f"shape {list(shape)} is invalid for a ragged input of shape {list(x.shape)}: keep the batch, and "
-            "the ragged dimension as -1, or merge those two; only the other dimensions split and merge"
+            f"shape {list(shape)} is invalid for a ragged input of shape {list(x.shape)}: keep the batch, "
+            "and the ragged dimension as -1, or merge those two; only the other dimensions split and merge"
         )
     if not fits:
         raise RuntimeError(f"shape '{list(shape)}' is invalid for input of size {x.numel}")
@@ -180,9 +180,10 @@ def gather_along(
 
 
 # The converse of gather: (base, values, *indices) gives `base` with `values` written at `indices`, all of
-# which broadcast to `sizes`. A lone index holds packed positions, whatever the rank. `attrs` is (how, distinct).
-# `how` is None to overwrite, or the primitive that combines old and new. With `distinct`, the places are in
-# range and do not repeat; without, writes apply in order and those out of range are skipped.
+# which broadcast to `sizes`. A lone index holds packed positions, whatever the rank. `attrs` is
+# (how, distinct). `how` is None to overwrite, or the primitive that combines old and new. With `distinct`,
+# the places are in range and do not repeat; without, writes apply in order and those out of range are
+# skipped. A `distinct` of "masked" skips those too, and promises that the others do not repeat.
 PUT = Op("put", lambda _, __, base, *___: (base.dtype, base.shape))
 
 
@@ -192,7 +193,7 @@ def put(
     indices: Sequence[Node],
     values: Node,
     how: str | None = None,
-    distinct: bool = False,
+    distinct: bool | str = False,
 ) -> Node:
     return PUT((how, distinct), shape, base, values, *indices)
 

@@ -38,8 +38,8 @@ class Lookup(NamedTuple):
         ragged = sizes.ragged_dims(source)
         if ragged and (0 in self.dims or not self.start):
             raise RuntimeError(
-                f"{self.name}: the batch of a ragged tensor of shape {list(source)} cannot be indexed by a tensor, "
-                "and must stay dimension 0; use slices, or to_padded_tensor() first"
+                f"{self.name}: the batch of a ragged tensor of shape {list(source)} cannot be indexed by a "
+                "tensor, and must stay dimension 0; use slices, or to_padded_tensor() first"
             )
         if self.aligned:
             if ragged and not sizes.equal(source[0], shapes[0][0]):
@@ -58,7 +58,7 @@ class Lookup(NamedTuple):
         return (*rest[: self.start], *joint, *rest[self.start :])
 
     def locate(self, source: Shape, indices: Sequence[Node]) -> tuple[Shape, list[Node], list[Any]]:
-        """The picked shape, an index over it for each dimension of `source`, and the arguments of the checks."""
+        """The picked shape, an index over it for each dimension of `source`, and the checks' arguments."""
         shape = self.shape(source, indices)
         rank, start = len(shape), self.start
         stop = start + rank - len(source) + len(self.dims)

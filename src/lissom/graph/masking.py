@@ -65,8 +65,8 @@ def _compact_shape(dim: int, count: Shape, mask: Type, x: Type) -> Result:
 
 def mask_mismatch(mask: Shape, mask_dim: int, shape: Shape, dim: int) -> IndexError:
     return IndexError(
-        f"The shape of the mask {list(mask)} at index {mask_dim} does not match the shape of the indexed tensor "
-        f"{list(shape)} at index {dim}"
+        f"The shape of the mask {list(mask)} at index {mask_dim} does not match the shape of the indexed "
+        f"tensor {list(shape)} at index {dim}"
     )
 
 
@@ -79,7 +79,8 @@ def _compact(dim: int, count: Shape, mask: Node, x: Node) -> Node:
 
 
 COUNT = Op("count", lambda _, __, mask: (int64, ()), lambda _, __, mask: count_of(mask))
-# (mask, x): the parts of `x` where the mask holds. It covers the dimensions from `attrs` on; `sizes` is its count.
+# (mask, x): the parts of `x` where the mask holds. It covers the dimensions from `attrs` on, and
+# `sizes` is its count.
 COMPACT = Op("compact", _compact_shape, _compact)
 
 # A recipe lists recorded ops as (op, attrs, the places of its inputs). Places number the inputs of the whole,

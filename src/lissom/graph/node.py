@@ -21,8 +21,8 @@ MOST_DIMENSIONS = 64
 class Type:
     """All that is known of a value before it is computed. Get one from `type_of`, which reuses equal ones.
 
-    A value that can be made anywhere, such as a constant, has no device. Outside the expansion of a composite,
-    that means a Python scalar.
+    A value that can be made anywhere, such as a constant, has no device. Outside the expansion of a
+    composite, that means a Python scalar.
     """
 
     __slots__ = ("device", "dtype", "leaf", "nbytes", "numel", "ragged", "shape")
@@ -79,8 +79,8 @@ Rule = Callable[..., tuple[dtype, Shape]]
 class Op:
     """A kind of node.
 
-    `infer(attrs, sizes, *types)` gives the result's dtype and shape, or raises. Programs are keyed on `attrs`,
-    while `sizes`, which are never negative, stay run-time arguments. A composite also has
+    `infer(attrs, sizes, *types)` gives the result's dtype and shape, or raises. Programs are keyed on
+    `attrs`, while `sizes`, which are never negative, stay run-time arguments. A composite also has
     `expand(attrs, sizes, *nodes)`, which spells it in primitives when a program is built.
     """
 
@@ -153,8 +153,8 @@ def signature(op: Op, attrs: Any, values: Shape, *types: Type) -> Signature:
 
 
 class Clock:
-    """Counts recorded ops and imported bytes. The age of a node's oldest pending ancestor on this clock bounds
-    the work that it holds, which lets the runtime keep a budget without walking the graph."""
+    """Counts recorded ops and imported bytes. The age of a node's oldest pending ancestor on this clock
+    bounds the work that it holds, which lets the runtime keep a budget without walking the graph."""
 
     __slots__ = ("now", "patience")
 

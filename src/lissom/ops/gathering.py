@@ -48,8 +48,8 @@ def check_covers(name: str, what: str, x: Tensor, index: Tensor, apart_from: int
     for dim, (a, b) in enumerate(zip(wanted, have, strict=True)):
         if dim != apart_from and _exceeds(a, b):
             raise RuntimeError(
-                f"{name}(): Size does not match at dimension {dim}: expected index {list(wanted)} to be no larger "
-                f"than {what} {list(have)}"
+                f"{name}(): Size does not match at dimension {dim}: expected index {list(wanted)} to be no "
+                f"larger than {what} {list(have)}"
                 + ("" if apart_from is None else f" apart from dimension {apart_from}")
             )
 
@@ -87,8 +87,8 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
         return _gather("take_along_dim", input.reshape(-1), 0, indices.reshape(-1), True)
     if input.ndim != indices.ndim:
         raise RuntimeError(
-            f"take_along_dim(): input and indices should have the same number of dimensions, but got {input.ndim} "
-            f"and {indices.ndim}"
+            f"take_along_dim(): input and indices should have the same number of dimensions, but got "
+            f"{input.ndim} and {indices.ndim}"
         )
     dim, shapes = wrap_dim(dim, input.ndim), (input._type.shape, indices._type.shape)
     others = [(*shape[:dim], 1, *shape[dim + 1 :]) for shape in shapes]

@@ -23,9 +23,11 @@ from lissom.shapes import dtypes, sizes
 from lissom.shapes.memo import WAITING
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.sizes import Dim, as_size
+from lissom.shapes.strides import padded
 from lissom.shapes.symint import is_unknown, surely_equal, sym_max, sym_min
 
 _FAR = 1 << 62  # past the end of any dimension
+_LONG_STEP = 1 << 24
 _WHOLE = (None, None, 1)
 _MASK_DTYPES = (dtypes.bool_, dtypes.uint8)
 
@@ -47,7 +49,9 @@ def _window(size: Dim, start: Dim, stop: Dim, step: int) -> tuple[Dim, Dim]:
 def sliced(view: View, dim: int, start: int | None, stop: int | None, step: int = 1) -> View:
     if step <= 0:
         raise ValueError("step must be greater than zero")
-    shape, stride, step = view.type.shape, view.strides[dim], min(step, _FAR)
+    shape, stride = view.type.shape, view.strides[dim]
+    if step > _LONG_STEP:  # any step past the end takes the same, and the stride must fit in a machine word
+        step = min(step, max(padded(shape)[dim], _LONG_STEP))
     steps = (*view.strides[:dim], stride * step, *view.strides[dim + 1 :])
     stepping = (step,) if step != 1 else ()
     if isinstance(shape[dim], Ragged):
@@ -71,7 +75,8 @@ def selected(view: View, dim: int, index: int) -> View:
         if size.rows and size.shortest < needed:
             row = int(np.argmax(size.lengths < min(needed, _FAR)))
             raise IndexError(
-                f"index {index} is out of bounds for dimension {dim} of row {row}, whose length is {size.lengths[row]}"
+                f"index {index} is out of bounds for dimension {dim} of row {row}, "
+                f"whose length is {size.lengths[row]}"
             )
         return view.then(windows.SELECT, (dim, index < 0), (min(abs(index), _FAR),), steps, exact=False)
     if not -size <= index < size:
@@ -124,9 +129,10 @@ def _bounds(part: slice) -> tuple[Any, Any, int]:
 def _unusual(part: Any, x: Tensor) -> Tensor | int:
     """A subscript as an int, or as a tensor of indices or a mask on `x`'s device."""
     if isinstance(part, (list, tuple, range, np.ndarray, bool, np.bool_)):
-        if isinstance(part, (list, tuple, range)) and not np.size(part := _listed(part)):
-            return tensor(part, dtype=dtypes.int64, device=x.device)
-        part = tensor(part)
+        array = np.asarray(part)
+        untyped = not array.size and array is not part
+        whole = array.dtype.kind in "ui" and (array.dtype != np.uint8 or array is not part)
+        part = tensor(array, dtype=dtypes.int64 if untyped or whole else None)
     if isinstance(part, Tensor):
         if part.dtype in _MASK_DTYPES or (part.ndim and part.dtype in INDEX_DTYPES):
             return part if part._type.device is x._type.device else part.to(x.device)
@@ -136,16 +142,10 @@ def _unusual(part: Any, x: Tensor) -> Tensor | int:
             )
     if not hasattr(part, "__index__"):
         raise IndexError(
-            "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean tensors are valid indices "
-            f"(got {type(part).__name__})"
+            "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean tensors are valid "
+            f"indices (got {type(part).__name__})"
         )
     return operator.index(part)
-
-
-def _listed(items: Sequence[Any]) -> Any:
-    """The items as an array, whose integers, however narrow, are indices and not a mask."""
-    array = np.asarray(items)
-    return array.astype(np.int64) if array.dtype.kind in "ui" and array.itemsize < 8 else array
 
 
 def _is_tuple_in_disguise(key: list[Any]) -> bool:
@@ -252,7 +252,7 @@ def __setitem__(self: Tensor, key: Any, value: Any) -> None:
     if isinstance(value, (list, tuple, np.ndarray)):
         value = tensor(value, dtype=self.dtype, device=self.device)
     if picks:
-        lone = isinstance(value, Tensor) and not value.ndim
+        lone = isinstance(value, Tensor) and all(surely_equal(size, 1) for size in value._type.shape)
         _assign("indexing", target, picks, value.to(self.dtype) if lone else value)
     elif not isinstance(value, Tensor):
         write(target, value)

@@ -43,8 +43,8 @@ def compact(values: Tensor, mask: Tensor, dim: int = 0) -> Tensor:
     node, source = mask_node(mask), operand(values)
     if source.type.ragged and (dim or source.type.ragged != node.type.ragged):
         raise RuntimeError(
-            f"a mask selects from a ragged tensor of shape {list(values.shape)} only if it has the same batch and "
-            f"ragged dimension, but its shape is {list(mask.shape)}"
+            f"a mask selects from a ragged tensor of shape {list(values.shape)} only if it has the same "
+            f"batch and ragged dimension, but its shape is {list(mask.shape)}"
         )
     return wrap(masking.COMPACT(dim, (_count(node),), node, source))
 
@@ -83,7 +83,7 @@ def coordinates(mask: Tensor) -> tuple[Tensor, ...]:
 
 @public
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    """The indices of the elements that are not zero: a row for each, or with `as_tuple` a vector a dimension."""
+    """The indices of the non-zero elements: a row for each, or with `as_tuple` a vector a dimension."""
     check_tensor("nonzero", input)
     if as_tuple:
         return coordinates(input)
@@ -141,7 +141,8 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     input, mask = _broadcast("masked_scatter", input, mask)
     if source.dtype is not input.dtype:
         raise RuntimeError(
-            f"masked_scatter: expected self and source to have same dtypes but got {input.dtype} and {source.dtype}"
+            "masked_scatter: expected self and source to have same dtypes but got "
+            f"{input.dtype} and {source.dtype}"
         )
     return record(_MASKED_SCATTER, None, (), input, mask, source, site=call_site())
 
@@ -154,7 +155,7 @@ _REQUIRE = Op(
 
 
 def require_elements(result: Tensor, extents: Iterable[Dim], error: type[Exception], message: str) -> Tensor:
-    """`result`, or `error` if one of `extents` is zero: now if that is known, else when the result is read."""
+    """`result`, or `error` if one of `extents` is zero: now if that is known, else when it is read."""
     for extent in extents:
         if is_unknown(extent):
             counts = [count.node for count in extent.counts if surely_equal(count.size, extent)]

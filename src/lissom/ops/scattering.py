@@ -20,7 +20,7 @@ from lissom.shapes.sizes import wrap_dim
 
 
 class Change(NamedTuple):
-    """What an op does to a tensor, which has at least one dimension. `mean` divides by the number of terms."""
+    """What an op does to a tensor of at least one dimension. `mean` divides by the number of terms."""
 
     update: Update
     values: Any
@@ -84,7 +84,8 @@ def check_same_dtype(name: str, input: Tensor, source: Tensor) -> None:
     check_tensor(name, source)
     if source.dtype is not input.dtype:
         raise RuntimeError(
-            f"{name}(): expected self and source to have the same dtype, but got {input.dtype} and {source.dtype}"
+            f"{name}(): expected self and source to have the same dtype, but got "
+            f"{input.dtype} and {source.dtype}"
         )
 
 
@@ -182,8 +183,8 @@ def _from_source(
     if not sizes.same_shape(given, wanted) and given != wanted:
         counts_differ = len(given) != len(wanted) or given[dim] != wanted[dim]
         raise (IndexError if counts_differ and how is None else RuntimeError)(
-            f"{name}(): for self of shape {list(input.shape)} and {len(index)} indices into dimension {dim}, the "
-            f"source must have shape {list(wanted)}, not {list(source.shape)}"
+            f"{name}(): for self of shape {list(input.shape)} and {len(index)} indices into dimension {dim}, "
+            f"the source must have shape {list(wanted)}, not {list(source.shape)}"
         )
     return Change(Update(lookup, how, fresh), source, [index])
 

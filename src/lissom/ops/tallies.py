@@ -131,7 +131,8 @@ def repeat_interleave(
         if not repeats.ndim or not surely_equal(repeats.size(0), length):
             if repeats.numel() not in (1, length):
                 raise RuntimeError(
-                    f"repeats must have the same size as input along dim, but got {repeats.numel()} and {length}"
+                    "repeats must have the same size as input along dim, but got "
+                    f"{repeats.numel()} and {length}"
                 )
             repeats = repeats.expand(length)
         return read_at(Lookup("repeat_interleave", (dim,)), input, [_run_sources(repeats, output_size)])

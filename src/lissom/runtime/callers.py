@@ -20,7 +20,7 @@ def call_site() -> Site:
 
 
 def call_path() -> tuple[Site, ...]:
-    """Every call in progress, which tells apart the calls that one line makes in different layers of a model."""
+    """Every call in progress, which tells apart the calls that one line makes in a model's layers."""
     frame: Any = sys._getframe(1)
     path = []
     while frame:

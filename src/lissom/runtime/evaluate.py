@@ -93,8 +93,8 @@ _structures: dict[tuple[Any, ...], Structure] = {}
 
 
 def _run(nodes: list[Node]) -> Exception | None:
-    """Computes pending roots, or gives the error that keeps one of their sizes unknown. The list becomes their
-    walk."""
+    """Computes pending roots, or gives the error that keeps one of their sizes unknown. The list becomes
+    their walk."""
     backend = BACKENDS[nodes[0].type.device]
     parts = walk(nodes)
     parts.append(backend)

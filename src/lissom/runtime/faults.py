@@ -1,4 +1,4 @@
-"""Errors that depend on values. A failed check marks the results that depend on it, and spoils nothing else."""
+"""Errors that depend on values. A failed check marks the results that depend on it, and nothing else."""
 
 from __future__ import annotations
 

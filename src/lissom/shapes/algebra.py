@@ -46,7 +46,7 @@ class Atom:
 
 
 class Symbol(Atom):
-    """A non-negative variable. A loop index stays below `extent`; a size has an `owner` that knows its value."""
+    """A non-negative variable. A loop index stays below `extent`; a size's `owner` knows its value."""
 
     __slots__ = ("extent", "name", "owner")
 
@@ -296,7 +296,7 @@ def within(index: Int, size: Int) -> bool:
 
 
 def _divide(a: Int, b: Int) -> tuple[Int, Int]:
-    """A quotient and a rest with `a == quotient * b + rest`, taking out the terms that b's leading one divides."""
+    """A quotient and a rest with `a == quotient * b + rest`, taking out what b's leading term divides."""
     lead, scale = max(terms(b), key=lambda term: len(term[0]))
     total: dict[Monomial, int] = {}
     for monomial, factor in terms(a):

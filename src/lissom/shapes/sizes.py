@@ -89,8 +89,8 @@ def numel(shape: Sequence[Dim]) -> Any:
 
 
 def storage_order(shape: Sequence[Dim]) -> tuple[int, ...]:
-    """The dimensions from outermost to innermost in memory. Ragged ones come straight after the batch, so that
-    both together act as one dense dimension."""
+    """The dimensions from outermost to innermost in memory. Ragged ones come straight after the batch, so
+    that both together act as one dense dimension."""
     ragged = ragged_dims(shape)
     if not ragged:
         return tuple(range(len(shape)))
@@ -168,7 +168,8 @@ def broadcast(name: str, *shapes: Shape) -> Shape:
             sizes[dim] = _broadcast_size(a, b)
             if sizes[dim] is None:
                 raise RuntimeError(
-                    f"{name}: shapes {result} and {shape} do not broadcast at dimension {dim}: {mismatch(a, b)}"
+                    f"{name}: shapes {result} and {shape} do not broadcast at dimension {dim}: "
+                    f"{mismatch(a, b)}"
                 )
         result = tuple(sizes)
         check_shape(name, result)
