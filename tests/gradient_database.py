@@ -19,6 +19,9 @@ from torch.utils._pytree import tree_leaves
 
 import lissom as ls
 
+# These may choose any of several equal elements.
+ANY_OF_A_TIE = ("sort", "topk", "kthvalue", "median", "quantile", "nn.functional.embedding_bag")
+
 
 def is_inexact(x):
     return isinstance(x, (torch.Tensor, ls.Tensor)) and (x.dtype.is_floating_point or x.dtype.is_complex)
@@ -30,6 +33,8 @@ def variation(info, dtype, number, sample, kind):
     if not found or (kind == "inplace" and (sample.broadcasts_input or not forms_of(info)["inplace"])):
         return None
     if kind == "kinks":
+        if info.name in ANY_OF_A_TIE:
+            return None
         found = each(lambda x: (x / 2).round() if is_inexact(x) and not x.is_complex() else x, found)
     return Case(info, dtype, number, kind, "inplace" if kind == "inplace" else "function", *found)
 

@@ -7,46 +7,40 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lissom import autograd
+from lissom.autograd.transforms import pull, push, settled, variable
 from lissom.handles.tensor import Tensor
-from lissom.ops.registry import FUNCTIONS
 
 
-def _variable(x: Tensor) -> Tensor:
-    """A tensor of its own to differentiate by, which keeps any history that `x` has."""
-    return x.clone() if x.requires_grad else x.detach().requires_grad_()
+def _run(func: Callable[..., Any], primals: Sequence[Tensor], has_aux: bool) -> tuple[Any, ...]:
+    """The tensors to differentiate by, the outputs, and any auxiliary result."""
+    with autograd.enable_grad():
+        inputs = list(map(variable, primals))
+        result = func(*inputs)
+    return (inputs, *result) if has_aux else (inputs, result)
 
 
-def _pull(outputs: Any, inputs: Sequence[Tensor], seeds: Any) -> tuple[Tensor, ...]:
-    pairs = [(outputs, seeds)] if isinstance(outputs, Tensor) else zip(outputs, seeds, strict=True)
-    live = [(y, seed) for y, seed in pairs if y.requires_grad]
-    return autograd.grad(
-        [y for y, _ in live], inputs, [seed for _, seed in live], create_graph=True, materialize_grads=True
-    )
+def _listed(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, (tuple, list)) else [value]
 
 
 def vjp(func: Callable[..., Any], *primals: Tensor, has_aux: bool = False) -> tuple[Any, ...]:
     """`func(*primals)`, and a function from its gradients to those of the primals."""
-    with autograd.enable_grad():
-        inputs = list(map(_variable, primals))
-        result = func(*inputs)
-    outputs, *aux = result if has_aux else (result,)
-    return outputs, lambda seeds: _pull(outputs, inputs, seeds), *aux
+    inputs, outputs, *aux = _run(func, primals, has_aux)
+
+    def gradients(seeds: Any) -> tuple[Tensor, ...]:
+        return settled(pull(_listed(outputs), inputs, _listed(seeds)), inputs)
+
+    return settled(outputs, inputs), gradients, *settled(aux, inputs)
 
 
 def jvp(
     func: Callable[..., Any], primals: Sequence[Tensor], tangents: Sequence[Tensor], has_aux: bool = False
 ) -> tuple[Any, ...]:
-    """`func(*primals)` and its derivative along `tangents`.
-
-    The backward pass is linear in its seeds, so its own backward pass is the forward derivative. The first pass
-    is only recorded: nothing reads its values, so it never runs.
-    """
-    outputs, pull, *aux = vjp(func, *primals, has_aux=has_aux)
-    single = isinstance(outputs, Tensor)
-    with autograd.enable_grad():
-        seeds = [FUNCTIONS["ones_like"](y).requires_grad_() for y in ([outputs] if single else outputs)]
-        derivatives = _pull(pull(seeds[0] if single else seeds), seeds, tangents)
-    return outputs, derivatives[0] if single else derivatives, *aux
+    """`func(*primals)` and its derivative along `tangents`."""
+    inputs, outputs, *aux = _run(func, primals, has_aux)
+    derivatives, seeds = push(_listed(outputs), inputs, tangents)
+    derivative = derivatives[0] if isinstance(outputs, Tensor) else derivatives
+    return settled((outputs, derivative, *aux), (*inputs, *seeds))
 
 
 def grad(
@@ -63,8 +57,8 @@ def grad(
                 given[number] = x
             return func(*given, **keywords)
 
-        _, pull, *aux = vjp(of_chosen, *(args[number] for number in numbers), has_aux=has_aux)
-        result = pull(None)[0] if isinstance(argnums, int) else pull(None)
+        _, gradients, *aux = vjp(of_chosen, *(args[number] for number in numbers), has_aux=has_aux)
+        result = gradients(None)[0] if isinstance(argnums, int) else gradients(None)
         return (result, *aux) if has_aux else result
 
     return gradient

@@ -1,6 +1,6 @@
 """Reverse-mode differentiation, as in `torch.autograd`."""
 
-from lissom.autograd import rules
+from lissom.autograd import forward_ad, rules
 from lissom.autograd.checking import GradcheckError, gradcheck, gradgradcheck
 from lissom.autograd.engine import backward, grad
 from lissom.autograd.function import Function
@@ -18,6 +18,7 @@ __all__ = [
     "GradcheckError",
     "backward",
     "enable_grad",
+    "forward_ad",
     "grad",
     "gradcheck",
     "gradgradcheck",

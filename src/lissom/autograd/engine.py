@@ -39,7 +39,7 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
     return given.to(output.dtype)
 
 
-def _reachable(roots: Sequence[Edge]) -> list[Edge]:
+def reachable(roots: Sequence[Edge]) -> list[Edge]:
     """Oldest first."""
     edges, seen = list(dict.fromkeys(roots)), {*roots, None}
     for edge in edges:
@@ -71,7 +71,7 @@ def _run(
     if len(seeds) != len(outputs):
         raise RuntimeError(f"got {len(outputs)} tensors and {len(seeds)} gradients")
     roots = _edges("tensors", outputs)
-    edges = _reachable(roots)
+    edges = reachable(roots)
     needed = set(edges) if targets is None else set(targets)
     for edge in edges if targets else ():
         if not needed.isdisjoint(edge.sources):

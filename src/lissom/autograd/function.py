@@ -87,7 +87,7 @@ class FunctionCtx(Edge):
         self._output_types = [x._type if isinstance(x, Tensor) else None for x in results]
         numbers = {}
         for number, x in enumerate(results):
-            if isinstance(x, Tensor) and x.is_floating_point() and x not in self._constant:
+            if isinstance(x, Tensor) and x.dtype.category > 1 and x not in self._constant:
                 if x in self._dirty and (x._base is not None or (x.is_leaf and x.requires_grad)):
                     raise RuntimeError(f"{self._function.__name__} may not change a view or a leaf in place")
                 outputs[number] = x if x in self._dirty else x.detach()

@@ -30,23 +30,12 @@ _ABSENT = Op(
     cheap=True,
 )
 
-# Ops that are linear in their floating-point inputs, as are all views.
-_LINEAR = frozenset(
-    {
-        "add",
-        "sub",
-        "neg",
-        "cast",
-        "fit",
-        "write",
-        "cat",
-        "sum",
-        "mean",
-        "rows",
-        "to_padded_tensor",
-        "from_padded",
-    }
-)
+# Ops that are linear in their floating-point inputs, as are all views, with how many of the inputs that holds
+# for. A gradient that does read such an input raises an error.
+_LINEAR: dict[str, int | None] = dict.fromkeys(
+    """neg cast fit write cat insert sum mean rows to_padded_tensor from_padded where masked_fill read_at
+    picked compact masked_scatter flip repeat triangle pad avg_pool adaptive_avg_pool""".split()  # noqa: SIM905
+) | {"add": 2, "sub": 2, "dropout": 1}
 
 _numbers = itertools.count()
 
@@ -111,11 +100,11 @@ class Step(Edge):
         self.number = next(_numbers)
         self.sig, self.sources, self.site = sig, sources, site
         self.linear = sig.op.cheap or sig.op.name in _LINEAR
-        self.saved: Sequence[Node] | None = inputs
+        self.saved: list[Node] | None = list(inputs)
         if self.linear:
-            self.saved = [
-                absent(x.type) if x.type.device and x.type.dtype.category > 1 else x for x in inputs
-            ]
+            for place, x in enumerate(inputs[: _LINEAR.get(sig.op.name)]):
+                if x.type.device and x.type.dtype.category > 1:
+                    self.saved[place] = absent(x.type)
 
     def name(self) -> str:
         return f"{self.sig.op.name.title().replace('_', '')}Backward0"
@@ -130,9 +119,11 @@ class Step(Edge):
                 inputs = map(tagged, saved, self.sources) if MODE.enabled and not self.linear else saved
                 nodes = (gradient._node or gradient._read(), *inputs)
                 key = (sig, which, nodes[0].type)
-                step = MEMO.get(key) or remember(
-                    key, signature(VJP, (sig.op, sig.attrs, which), sig.sizes, *[x.type for x in nodes])
-                )
+                step = MEMO.get(key)
+                if step is None:
+                    unsaved = tuple([place for place, x in enumerate(saved) if self.linear and x.op is _ABSENT])
+                    attrs = (sig.op, sig.attrs, which, unsaved)
+                    step = remember(key, signature(VJP, attrs, sig.sizes, *[x.type for x in nodes]))
                 results.append(wrap(Node(step, nodes, self.site)))
             else:
                 results.append(None)
@@ -172,7 +163,7 @@ def record(node: Node, seen: dict[Node, tuple[Node, Edge | None]] | None = None)
     if node not in seen:
         inputs, sources = zip(*[record(source, seen) for source in node.inputs], strict=True)
         differentiable = node.type.dtype.category > 1 and any(sources)
-        edge = Step(node.sig, list(inputs), sources, node.data) if differentiable else None
+        edge = Step(node.sig, inputs, sources, node.data) if differentiable else None
         seen[node] = Node(node.sig, inputs, node.data), edge
     return seen[node]
 

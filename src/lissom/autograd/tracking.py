@@ -85,10 +85,20 @@ def _track_transfer(self: Tensor, source: Tensor) -> None:
 
 @method
 def _track_becoming(self: Tensor, view: Tensor) -> None:
-    """For an op like `transpose_`. Older views keep an edge that describes the old shape, so it is refused."""
-    raise RuntimeError(
-        "an in-place change of shape is not supported on a tensor that requires grad; use the view"
-    )
+    """For an op like `transpose_`. Older views derive their edges anew from this one, so it must lose nothing."""
+    if view is self:
+        return
+    if self._origin is None:
+        if isinstance(self._edge, Accumulate):
+            raise RuntimeError("a leaf Variable that requires grad is being used in an in-place operation.")
+        steps = view._layout().steps[len(self._layout().steps) :]
+        if not View(self._type, steps).reversible:
+            raise RuntimeError(
+                "as_strided_ is not supported on a tensor that requires grad and is no view; use as_strided"
+            )
+    if self._edge.keeper:
+        view._edge.keeper, self._edge.keeper = self._edge.keeper, None
+    self._edge, self._origin_edge = view._edge, view._origin_edge
 
 
 @method
@@ -140,7 +150,7 @@ def _set_requires_grad(self: Tensor, wanted: bool) -> None:
         self._edge = None
     elif not edge:
         if self.dtype.category < 2:
-            raise RuntimeError("only Tensors of floating point dtype can require gradients")
+            raise RuntimeError("only Tensors of floating point and complex dtype can require gradients")
         self._storage()
         self._origin = None
         self._edge = self._accumulate = self._accumulate or Accumulate(self)

@@ -16,13 +16,18 @@ from lissom.graph.node import Node, Op, Type, const, topological
 from lissom.graph.partials import PARTIALS
 from lissom.graph.reductions import reduce
 from lissom.shapes import sizes
-from lissom.shapes.dtypes import dtype
+from lissom.shapes.dtypes import dtype, int64
 from lissom.shapes.sizes import Shape
 
-# For ops whose expansion has the wrong derivative at some points, or a wasteful one, by the op's name.
-# `rule(attrs, sizes, which, gradient, *inputs)` gives input `which`'s gradient, which may still need summing
+# For ops whose expansion has the wrong derivative at some points, or a wasteful one, by the op's class and name.
+# `rule(op, attrs, sizes, which, gradient, *inputs)` gives input `which`'s gradient, which may still need summing
 # to that input's shape; or None, to leave it to the expansion.
-RULES: dict[str, Callable[..., Node | None]] = {}
+RULES: dict[tuple[type[Op], str], Callable[..., Node | None]] = {}
+# Ops that take a root of a sum. Its infinite slope at zero counts as none, as for `abs`.
+LENGTHS: set[tuple[type[Op], str]] = set()
+
+# The op, its attrs, which input's gradient, and the inputs that were not saved as the op is linear in them.
+Attrs = tuple[Op, Any, int, tuple[int, ...]]
 
 _MARK = Op("mark", lambda _, __, x: (x.dtype, x.shape))  # hides where an input came from
 
@@ -45,18 +50,29 @@ def sum_to(x: Node, shape: Shape) -> Node:
     return layout.expand(layout.arrange(x, range(extra, len(lifted))), shape)
 
 
-def _elementwise(node: Node, which: int, g: Node, chosen: bool) -> Node | None:
+def conjugate(x: Node) -> Node:
+    return x.call("conj") if x.dtype.is_complex else x
+
+
+def _elementwise(node: Node, which: int, g: Node, chosen: bool, flat: bool) -> Node | None:
+    """A complex gradient holds those of the two parts, so it is multiplied by the conjugate of a slope."""
     name, args = node.sig.attrs[0], node.inputs
     if name in ("where", "rare"):
         return args[0].where(g, 0.0) if which == 1 else args[0].where(0.0, g)
     if name == "bitcast":
         return None
+    if name in ("real", "imag"):
+        return g if name == "real" else g.constant(0).call("complex", g)
+    if name in ("complex", "conj"):
+        return conjugate(g) if name == "conj" else g.call("imag" if which else "real")
     slope = PARTIALS[name][which](node, *args)
     if not isinstance(slope, Node):
         return None if slope == 0 else g if slope == 1 else g * slope
+    if flat and name in ("sqrt", "pow"):
+        slope = abs(slope).eq(math.inf).where(0.0, slope)
     if chosen:  # a branch that was not taken may have an infinite slope
         slope = (g.eq(0) & ~abs(slope).lt(math.inf)).where(0.0, slope)
-    return g * slope
+    return g.cast(slope.dtype) * conjugate(slope)
 
 
 def _arrange(node: Node, which: int, g: Node) -> Node:
@@ -81,7 +97,8 @@ def _at(x: Node, put: Node) -> Node:
     if len(indices) == 1 and len(x.shape) != 1:
         x = layout.pack(layout.arrange(x, sizes.storage_order(x.shape))) if x.type.ragged else x
         x = layout.reshape(x, (x.type.numel,))
-    return layout.gather(x, put.sig.sizes, indices, trusted=put.sig.attrs[1], once=put.sig.attrs[1])
+    distinct = put.sig.attrs[1]
+    return layout.gather(x, put.sig.sizes, indices, trusted=distinct is True, once=bool(distinct))
 
 
 def _put(node: Node, which: int, g: Node) -> Node:
@@ -90,27 +107,41 @@ def _put(node: Node, which: int, g: Node) -> Node:
     def again(start: Node, values: Node, how: str | None) -> Node:
         return layout.put(start, node.sig.sizes, indices, values, how, distinct)
 
+    if how is None and which and not (values.shape or distinct):  # a place filled twice counts once
+        return again(zeros(g.dtype, g.shape), const(1, g.dtype), None).ne(0).where(g, 0.0)
     if how in (None, "add"):
         return _at(g, node) if which else g if how else again(g, const(0, g.dtype), None)
     if how == "mul":
-        return _factor(
-            values if which else base,
-            *(_at(x, node) if which else x for x in (g, *_products(base, values, again))),
-        )
+
+        def combine(how: str, term: Callable[[Node], Node]) -> Node:
+            result = again(term(base), term(values), how)
+            return _at(result, node) if which else result
+
+        return (_at(g, node) if which else g) * _other_factors(values if which else base, combine)
     base_wins, value_wins = base.eq(node).cast(g.dtype), values.eq(_at(node, node)).cast(g.dtype)
     share = g / again(base_wins, value_wins, "add")
     return value_wins * _at(share, node) if which else base_wins * share
 
 
-def _products(base: Node, values: Node, combine: Callable[[Node, Node, str], Node]) -> tuple[Node, Node]:
-    nonzero = combine(base.eq(0).where(1.0, base), values.eq(0).where(1.0, values), "mul")
-    return nonzero, combine(base.eq(0).cast(base.dtype), values.eq(0).cast(base.dtype), "add")
+def _other_factors(x: Node, combine: Callable[[str, Callable[[Node], Node]], Node]) -> Node:
+    """For each factor, the conjugate of the others' product. `combine(how, term)` folds a term of every factor.
 
+    Dividing the whole product would fail at a zero, so zeros are counted apart. A lone one among the others
+    stays in the formula, as the second derivative needs it.
+    """
 
-def _factor(x: Node, g: Node, nonzero: Node, count: Node) -> Node:
-    """`g` times the product of the other factors, from the product of those that are not zero and a count of
-    those that are. Dividing the whole product would fail at a zero."""
-    return (count - x.eq(0).cast(x.dtype)).eq(0).where(g * nonzero / x.eq(0).where(1.0, x), 0.0)
+    def is_zero(x: Node) -> Node:
+        return x.eq(0).cast(int64)
+
+    def nonzero(x: Node) -> Node:
+        return x.eq(0).where(1.0, x)
+
+    def zero(x: Node) -> Node:
+        return x.eq(0).where(x, 0.0)
+
+    count, lone = (combine("add", term) - term(x) for term in (is_zero, zero))
+    rest = combine("mul", nonzero) / nonzero(x)
+    return conjugate(count.eq(0).where(rest, count.eq(1).where(rest * lone, 0.0)))
 
 
 def _reduce(node: Node, which: int, g: Node) -> Node:
@@ -123,8 +154,7 @@ def _reduce(node: Node, which: int, g: Node) -> Node:
     if how == "add":
         return g
     if how == "mul":
-        nonzero = reduce("mul", x.eq(0).where(1.0, x), dims, True)
-        return _factor(x, g, nonzero, reduce("add", x.eq(0).cast(x.dtype), dims, True))
+        return g * _other_factors(x, lambda how, term: reduce(how, term(x), dims, True))
     wins = (x.eq(y) | x.ne(x)).cast(x.dtype)
     return wins * (g / reduce("add", wins, dims, True))
 
@@ -135,7 +165,7 @@ def _as_rows(x: Node) -> Node:
 
 
 def product_gradient(a: Node, b: Node, which: int, g: Node) -> Node:
-    g = g.cast(a.dtype)
+    a, b, g = conjugate(a), conjugate(b), g.cast(a.dtype)
     if which == 0:
         return reductions.matmul(g, layout.transpose(b))
     if len(b.shape) == 2 and len(a.type.ragged) <= 1 and len(a.shape) - 1 not in a.type.ragged:
@@ -164,6 +194,16 @@ def _flipped(x: Node, dim: int) -> Node:
     return layout.gather_along(x, dim, x.shape, index, trusted=True, once=True)
 
 
+def _running_product(x: Node, g: Node, dim: int, onwards: Callable[[str, Node], Node]) -> Node:
+    """Each product is that of its nonzero factors, times its first and second zero. Those stay in the formula
+    for the second derivative; with a third, that is zero too."""
+    count, safe = lines.scan("add", x.eq(0).cast(int64), dim), x.eq(0).where(1.0, x)
+    first, second = (reduce("add", (x.eq(0) & count.eq(n)).where(x, 0.0), (dim,), True) for n in (1, 2))
+    terms = g * lines.scan("mul", safe, dim)
+    none, one, two = (onwards("add", count.eq(n).where(terms, 0.0)) for n in range(3))
+    return x.eq(0).where(count.eq(1).where(one + two * second, two * first), (none + one * first) / safe)
+
+
 def _scan(node: Node, which: int, g: Node) -> Node:
     (x,), (how, dim) = node.inputs, node.sig.attrs
 
@@ -176,11 +216,8 @@ def _scan(node: Node, which: int, g: Node) -> Node:
         logs = [part.gt(0).where(part.call("log") - node, -math.inf) for part in (g, -g)]
         up, down = ((onwards(how, part) + x).call("exp") for part in logs)
         return up - down
-    if how == "mul":  # past a first zero, only that zero has any say
-        count = lines.scan("add", x.eq(0).cast(x.dtype), dim)
-        safe = x.eq(0).where(1.0, x)
-        first_zero = onwards("add", count.eq(1).where(g * lines.scan("mul", safe, dim), 0.0))
-        return x.eq(0).where(count.eq(1).where(first_zero, 0.0), onwards("add", g * node) / safe)
+    if how == "mul":
+        return conjugate(_running_product(x, conjugate(g), dim, onwards))
     latest = lines.scan("maximum", (x.eq(node) | x.ne(x)).where(iota(x.shape, dim), 0), dim)
     indices = [latest if other == dim else iota(x.shape, other) for other in range(len(x.shape))]
     return layout.put(zeros(x.dtype, x.shape), x.shape, indices, g, "add")
@@ -207,12 +244,12 @@ def _fitted(g: Node, x: Node) -> Node:
     return sum_to(layout.expand(g, sizes.broadcast("gradient", g.shape, x.shape)), x.shape).cast(x.dtype)
 
 
-def pull_back(result: Node, g: Node, inputs: list[Node], which: int) -> Node:
+def pull_back(result: Node, g: Node, inputs: list[Node], which: int, flat: bool = False) -> Node:
     """The gradient of `inputs[which]`, given that of `result`, which is made of them and primitives."""
     order = topological([result], inputs)
     moved = {inputs[which]}
     for node in order:
-        if node.dtype.is_floating_point and not moved.isdisjoint(node.inputs):
+        if node.dtype.category > 1 and not moved.isdisjoint(node.inputs):
             moved.add(node)
     gradients, chosen = {result: g}, set()
     for node in reversed(order):
@@ -224,7 +261,7 @@ def pull_back(result: Node, g: Node, inputs: list[Node], which: int) -> Node:
                     if name != "elementwise":
                         part: Node | None = _PRIMITIVES[name](node, place, g)
                     else:
-                        part = _elementwise(node, place, g, node in chosen)
+                        part = _elementwise(node, place, g, node in chosen, flat)
                         if node in chosen or node.sig.attrs[0] == "where":
                             chosen.add(source)
                     if part:
@@ -237,35 +274,31 @@ def pull_back(result: Node, g: Node, inputs: list[Node], which: int) -> Node:
     return gradients.get(inputs[which]) or zeros(inputs[which].dtype, inputs[which].shape)
 
 
-def _gradient_shape(attrs: tuple[Op, Any, int], values: Shape, g: Type, *types: Type) -> Result:
-    op, inner, which = attrs
+def _gradient_shape(attrs: Attrs, values: Shape, g: Type, *types: Type) -> Result:
+    op, inner, which, _ = attrs
     layout.expand_rule(None, op.infer(inner, values, *types)[1], g)
     return types[which].dtype, types[which].shape
 
 
-def _gradient(attrs: tuple[Op, Any, int], values: Shape, g: Node, *inputs: Node) -> Node:
-    op, inner, which = attrs
-    if g.dtype.is_complex or inputs[which].dtype.is_complex:
-        raise NotImplementedError(f"the gradient of {op} is not implemented for complex values")
+def _gradient(attrs: Attrs, values: Shape, g: Node, *inputs: Node) -> Node:
+    op, inner, which, absent = attrs
     g = layout.expand(g, op.infer(inner, values, *[x.type for x in inputs])[1])
-    special = RULES[op.name](inner, values, which, g, *inputs) if op.name in RULES else None
-    if special:
-        return _fitted(special, inputs[which])
-    marks = [_MARK(None, (), x) for x in inputs]
+    marks, kind = [_MARK(None, (), x) for x in inputs], (type(op), op.name)
     forward = (op.expand or op)(inner, values, *marks)
-    result = pull_back(forward, g, marks, which)
-    while (
-        forward.op is reductions.CHECKED
-    ):  # a bad index must spoil the gradient, even if the loss is never read
+    result = RULES[kind](op, inner, values, which, g, *marks) if kind in RULES else None
+    result = _fitted(result, marks[which]) if result else pull_back(forward, g, marks, which, kind in LENGTHS)
+    # A bad index must spoil the gradient, even if the loss is never read.
+    while forward.op is reductions.CHECKED:
         result = reductions.CHECKED(forward.sig.attrs, forward.sig.sizes, result, forward.inputs[1])
         forward = forward.inputs[0]
-    plain = dict(zip(marks, inputs, strict=True))
+    plain, missing = dict(zip(marks, inputs, strict=True)), {marks[place] for place in absent}
     for node in topological([result], [*marks, g]):
+        if not missing.isdisjoint(node.inputs):
+            raise NotImplementedError(f"the gradient of {op} needs the value of an input that was not saved")
         sources = tuple([plain.get(source, source) for source in node.inputs])
         if sources != node.inputs:
             plain[node] = Node(node.sig, sources)
     return plain.get(result, result)
 
 
-# The inputs are the result's gradient, then the op's own. `attrs` is (the op, its attrs, which input's gradient).
-VJP = Op("gradient", _gradient_shape, _gradient)
+VJP = Op("gradient", _gradient_shape, _gradient)  # the inputs are the result's gradient, then the op's own

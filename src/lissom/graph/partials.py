@@ -12,6 +12,11 @@ Partial = Callable[..., "Node | float"]
 LOG_2, LOG_10, ERF_SLOPE = math.log(2), math.log(10), 2 / math.sqrt(math.pi)
 
 
+def _over(x: Node, size: Node) -> Node:
+    """`x / size`, and zero at the origin."""
+    return size.eq(0).where(0.0, x / size.cast(x.dtype))
+
+
 def sign(x: Node) -> Node:
     return x.gt(0).cast(x.dtype) - x.lt(0).cast(x.dtype)
 
@@ -46,7 +51,7 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "div": (lambda y, a, b: 1 / b, lambda y, a, b: -y / b),
     "fma": (lambda y, a, b, c: b, lambda y, a, b, c: a, lambda y, a, b, c: 1),
     "neg": (lambda y, x: -1,),
-    "abs": (lambda y, x: sign(x),),
+    "abs": (lambda y, x: _over(x.call("conj"), y) if x.dtype.is_complex else sign(x),),
     "cast": (lambda y, x: 1,),
     "maximum": (lambda y, a, b: _share(a, b), lambda y, a, b: _share(b, a)),
     "minimum": (lambda y, a, b: _share(-a, -b), lambda y, a, b: _share(-b, -a)),
@@ -60,7 +65,7 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "log2": (lambda y, x: 1 / (x * LOG_2),),
     "log10": (lambda y, x: 1 / (x * LOG_10),),
     "log1p": (lambda y, x: 1 / (x + 1),),
-    "pow": (_power_slope, lambda y, a, b: (a.eq(0) & b.ge(0)).where(0.0, y * a.call("log"))),
+    "pow": (_power_slope, lambda y, a, b: (a.eq(0) & b.cast(b.dtype.to_real()).ge(0)).where(0.0, y * a.call("log"))),
     "hypot": (lambda y, a, b: a / y, lambda y, a, b: b / y),
     "sin": (lambda y, x: x.call("cos"),),
     "cos": (lambda y, x: -x.call("sin"),),
@@ -68,12 +73,12 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "asin": (lambda y, x: 1 / (1 - x * x).call("sqrt"),),
     "acos": (lambda y, x: -1 / (1 - x * x).call("sqrt"),),
     "atan": (lambda y, x: 1 / (1 + x * x),),
-    "atan2": (lambda y, a, b: b / (a * a + b * b), lambda y, a, b: -a / (a * a + b * b)),
+    "atan2": (lambda y, a, b: _over(b, a * a + b * b), lambda y, a, b: _over(-a, a * a + b * b)),
     "sinh": (lambda y, x: x.call("cosh"),),
     "cosh": (lambda y, x: x.call("sinh"),),
     "tanh": (lambda y, x: 1 - y * y,),
     "asinh": (lambda y, x: 1 / (x * x + 1).call("sqrt"),),
-    "acosh": (lambda y, x: 1 / (x * x - 1).call("sqrt"),),
+    "acosh": (lambda y, x: 1 / y.call("sinh"),),
     "atanh": (lambda y, x: 1 / (1 - x * x),),
     "erf": (lambda y, x: (-x * x).call("exp") * ERF_SLOPE,),
     "erfc": (lambda y, x: (-x * x).call("exp") * -ERF_SLOPE,),
