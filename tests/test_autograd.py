@@ -208,3 +208,63 @@ def test_a_bad_index_spoils_the_gradient():
     F.cross_entropy(logits, ls.tensor([0, 9])).backward()
     with pytest.raises(IndexError, match="test_autograd"):
         logits.grad.tolist()
+
+
+def test_changes_of_shape_in_place():
+    def program(lib):
+        x = lib.arange(6.0).view(2, 3).requires_grad_()
+        y = x * 2
+        row = y[1]
+        y.t_().unsqueeze_(0)[0, 0].mul_(3)
+        row.unsqueeze_(1)
+        return [y, *lib.autograd.grad(y.sin().sum() + (row * row).sum(), x)]
+
+    in_both(program)
+    with pytest.raises(RuntimeError, match="a leaf Variable"):
+        leaf(ls, 1.0).unsqueeze_(0)
+
+
+def test_dual_tensors():
+    def program(lib):
+        forward, x, w = lib.autograd.forward_ad, lib.tensor([0.5, 2.0]), leaf(lib, 3.0, 4.0)
+        with forward.dual_level():
+            dual = forward.make_dual(x, x + 1)
+            plain, weighted = (forward.unpack_dual((dual * k).sin().cumsum(0)) for k in (2, w))
+            assert forward.unpack_dual(w * 2).tangent is None
+        assert weighted.tangent.requires_grad and not plain.tangent.requires_grad
+        return [*plain, *weighted, *lib.autograd.grad(weighted.tangent.sum(), w)]
+
+    in_both(program)
+
+
+def test_transforms_keep_only_the_history_of_the_caller():
+    def program(lib):
+        x, w = lib.tensor(0.5), lib.tensor(3.0, requires_grad=True)
+        value, pull = lib.func.vjp(lib.sin, x)
+        second = lib.func.grad(lib.func.grad(lib.sin))(x)
+        free = [value, *pull(x), second, *lib.func.jvp(lib.exp, (x,), (x,))]
+        assert not any(y.requires_grad for y in free)
+        return [*free, *lib.autograd.grad(lib.func.grad(lambda a: (a * w).sin())(x), w)]
+
+    in_both(program)
+
+
+def test_second_derivatives_of_products_with_zeros():
+    x = ls.tensor([[2, 0, 3], [0, 4, 0], [0, 0, 0]], dtype=ls.float64, requires_grad=True)
+    assert ls.autograd.gradgradcheck(lambda a: (a.prod(1), a.cumprod(1)), x)
+
+
+def test_selections_of_unknown_size(mode):
+    def program(lib):
+        x = leaf(lib, -1.0, 2.0, -3.0, 4.0)
+        (x[x > 0].cumsum(0).square().sum() + x[x < 0].exp().mean() + x[x > 9].sum()).backward()
+        return [x.grad]
+
+    in_both(program)
+
+
+def test_ragged_windows(mode):
+    x = ls.nested.nested_tensor([[1.0, 2.0, 3.0], [4.0]], requires_grad=True)
+    parts = x[:, 0], x[:, -1], x[:, 1:], x[:, -2:], x[:, ::2], x[1], x[:1]
+    sum(part.sum() * 10**number for number, part in enumerate(parts)).backward()
+    assert x.grad.tolist() == [[1010001, 1001100, 1011110], [111011]]
