@@ -6,7 +6,6 @@ As a command it checks any part of the table:
 """
 
 import argparse
-import dataclasses
 import random
 import sys
 import warnings
@@ -28,7 +27,8 @@ def is_inexact(x):
 
 
 def variation(info, dtype, number, sample, kind):
-    """A sample as a case of this kind, or None. `kinks` rounds the inputs, so that they hit zeros and ties."""
+    """A sample as a case of this kind, or None. `kinks` rounds the inputs, so that they hit zeros and
+    ties."""
     found = derived(sample, "plain" if kind in ("inplace", "kinks") else kind)
     if not found or (kind == "inplace" and (sample.broadcasts_input or not forms_of(info)["inplace"])):
         return None
@@ -83,7 +83,9 @@ def derivatives(case, library, order, device):
         parts = [None] * len(inputs)
         if live:
             ys, seeds = zip(*live, strict=True)
-            parts = library.autograd.grad(ys, inputs, seeds, create_graph=level + 1 < order, allow_unused=True)
+            parts = library.autograd.grad(
+                ys, inputs, seeds, create_graph=level + 1 < order, allow_unused=True
+            )
         results = [library.zeros_like(x) if g is None else g for x, g in zip(inputs, parts, strict=True)]
         found.append(results)
     return found

@@ -173,7 +173,9 @@ def test_user_functions():
                 return first * power + second * 2 * x * ctx.scale, None
 
         x = lib.tensor([0.5, 2.0], dtype=lib.float64, requires_grad=True)
-        assert lib.autograd.gradcheck(Pair.apply, (x, 3.0)) and lib.autograd.gradgradcheck(Pair.apply, (x, 3.0))
+        assert lib.autograd.gradcheck(Pair.apply, (x, 3.0)) and lib.autograd.gradgradcheck(
+            Pair.apply, (x, 3.0)
+        )
         square = Pair.apply(x, 3.0)[1]
         assert (square.grad_fn.name(), square.output_nr) == ("PairBackward", 1)
         return lib.autograd.grad(square.sum(), x)

@@ -1,4 +1,4 @@
-"""Derivatives as functions of functions, as in `torch.func`. Arguments and results are tensors or tuples of them."""
+"""Derivatives as functions of functions, as in `torch.func`, on tensors or tuples of them."""
 
 from __future__ import annotations
 
@@ -46,7 +46,8 @@ def jvp(
 def grad(
     func: Callable[..., Any], argnums: int | tuple[int, ...] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """A function that gives the gradient of `func`'s scalar result with respect to the arguments `argnums`."""
+    """A function that gives the gradient of `func`'s scalar result with respect to the arguments
+    `argnums`."""
     numbers = (argnums,) if isinstance(argnums, int) else argnums
 
     @functools.wraps(func)

@@ -1,4 +1,4 @@
-"""Dual tensors, as in `torch.autograd.forward_ad`. A tangent is derived from the tape when it is asked for."""
+"""Dual tensors, as in `torch.autograd.forward_ad`. A tangent is derived from the tape on demand."""
 
 from __future__ import annotations
 
@@ -43,13 +43,19 @@ def dual_level() -> Iterator[int]:
 def make_dual(tensor: Tensor, tangent: Tensor) -> Tensor:
     """A copy of `tensor` that moves along `tangent`."""
     if _LEVEL.tangents is None:
-        raise RuntimeError("Trying to create a dual Tensor for forward AD but no level exists; use dual_level()")
+        raise RuntimeError(
+            "Trying to create a dual Tensor for forward AD but no level exists; use dual_level()"
+        )
     if not is_grad_enabled():
         raise RuntimeError("tangents are not carried under no_grad(); put it outside dual_level()")
     if min(tensor.dtype.category, tangent.dtype.category) < 2:
-        raise ValueError(f"Expected floating point or complex tensors, not {tensor.dtype} and {tangent.dtype}")
+        raise ValueError(
+            f"Expected floating point or complex tensors, not {tensor.dtype} and {tangent.dtype}"
+        )
     if tensor.shape != tangent.shape:
-        raise RuntimeError(f"a tangent of shape {list(tangent.shape)} does not fit shape {list(tensor.shape)}")
+        raise RuntimeError(
+            f"a tangent of shape {list(tangent.shape)} does not fit shape {list(tensor.shape)}"
+        )
     source = variable(tensor)
     _LEVEL.tangents[source] = tangent
     return source.clone()

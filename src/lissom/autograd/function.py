@@ -109,7 +109,8 @@ class FunctionCtx(Edge):
         results = list(answer) if isinstance(answer, tuple) else [answer]
         if len(results) < len(wanted) or any(extra is not None for extra in results[len(wanted) :]):
             raise RuntimeError(
-                f"function {self.name()} returned an incorrect number of gradients (expected {len(wanted)}, got {len(results)})"
+                f"function {self.name()} returned an incorrect number of gradients (expected "
+                f"{len(wanted)}, got {len(results)})"
             )
         return [
             (part if part.shape == type.shape else part.sum_to_size(type.shape)).to(type.dtype)

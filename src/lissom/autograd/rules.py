@@ -100,7 +100,10 @@ def _extreme(op: Op, attrs: Any, _: Shape, which: int, g: Node, x: Node) -> Node
 
 @_rule(Op, "max_pool")
 def _max_pool(op: Any, attrs: Any, _: Shape, which: int, g: Node, x: Node) -> Node:
-    kept, place = len(x.shape) - len(attrs[1]), pooling._place_of_maximum(attrs, (), x, op.expand(attrs, (), x))
+    kept, place = (
+        len(x.shape) - len(attrs[1]),
+        pooling._place_of_maximum(attrs, (), x, op.expand(attrs, (), x)),
+    )
     start = zeros(g.dtype.compute, (*x.shape[:kept], math.prod(x.shape[kept:])))
     places = [*(iota(g.shape, dim) for dim in range(kept)), place]
     return layout.reshape(layout.put(start, g.shape, places, g.cast(start.dtype), "add"), x.shape)
@@ -137,7 +140,9 @@ def _cat(op: Op, dim: int, _: Shape, which: int, g: Node, *parts: Node) -> Node:
 def _table(op: Op, by_frequency: bool, _: Shape, which: int, g: Node, *inputs: Node) -> Node:
     table, index, padding = inputs
     if by_frequency:
-        uses = layout.put(zeros(int64, table.shape[:1]), index.shape, [index.cast(int64)], const(1, int64), "add")
+        uses = layout.put(
+            zeros(int64, table.shape[:1]), index.shape, [index.cast(int64)], const(1, int64), "add"
+        )
         g = g.cast(g.dtype.compute) / _with_dims(uses.call("maximum", 1), (1,)).cast(g.dtype.compute)
     return iota(table.shape, 0).eq(padding).where(0.0, g)
 
@@ -190,4 +195,8 @@ def _classes(op: Op, attrs: Any, _: Shape, which: int, g: Node, x: Node, *rest: 
         share = share / total(counts.where(share, 0.0), tuple(range(len(x.shape))))
     g = counts.where((_with_dims(g, (dim,)) if reduction == "none" else g).cast(real) * share, 0.0)
     hit = iota(x.shape, dim).eq(chosen)
-    return (softmax_of(x.cast(real), (dim,)) - hit.cast(real)) * g if name == "cross_entropy" else hit.where(-g, 0.0)
+    return (
+        (softmax_of(x.cast(real), (dim,)) - hit.cast(real)) * g
+        if name == "cross_entropy"
+        else hit.where(-g, 0.0)
+    )

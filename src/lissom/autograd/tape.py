@@ -1,7 +1,7 @@
 """The history of each tensor that requires a gradient.
 
-Reading such a tensor gives its node wrapped in a tag, whose birth is set to `TAGGED`. Every node built on a tag
-inherits that birth, so `wrap` notices it with the same comparison that keeps the budget, and work without
+Reading such a tensor gives its node wrapped in a tag, whose birth is set to `TAGGED`. Every node built on a
+tag inherits that birth, so `wrap` notices it with the same comparison that keeps the budget, and work without
 gradients pays nothing. `record` then takes the tags out again and notes a `Step` for each node above them.
 """
 
@@ -21,7 +21,8 @@ from lissom.shapes.memo import MEMO, remember
 TAG = Op("tag", lambda _, __, x: (x.dtype, x.shape), lambda _, __, x: x, cheap=True)
 ALIAS = Op("alias", TAG.infer, TAG.expand, cheap=True)
 
-# Stands in for an input that a gradient needs only the type of, so that its value can be freed or overwritten.
+# Stands in for an input that a gradient needs only the type of, so that its value can be freed or
+# overwritten.
 _ABSENT = Op(
     "absent",
     lambda attrs, shape: (attrs[1], shape),
@@ -34,8 +35,8 @@ _ABSENT = Op(
 # for. A gradient that does read such an input raises an error.
 _LINEAR: dict[str, int | None] = dict.fromkeys(
     """neg cast fit write cat insert sum mean rows to_padded_tensor from_padded where masked_fill read_at
-    picked compact masked_scatter flip repeat triangle pad avg_pool adaptive_avg_pool""".split()  # noqa: SIM905
-) | {"add": 2, "sub": 2, "dropout": 1}
+    picked compact masked_scatter flip repeat triangle pad avg_pool adaptive_avg_pool""".split()  # noqa:
+    SIM905 ) | {"add": 2, "sub": 2, "dropout": 1}
 
 _numbers = itertools.count()
 
@@ -86,7 +87,8 @@ class Accumulate(Edge):
 
 def released(name: str) -> RuntimeError:
     return RuntimeError(
-        f"Trying to backward through the graph a second time, but the values that {name} saved have been freed. "
+        f"Trying to backward through the graph a second time, but the values that {name} saved have "
+        "been freed. "
         "Specify retain_graph=True if you need to backward through the graph a second time."
     )
 
@@ -121,7 +123,9 @@ class Step(Edge):
                 key = (sig, which, nodes[0].type)
                 step = MEMO.get(key)
                 if step is None:
-                    unsaved = tuple([place for place, x in enumerate(saved) if self.linear and x.op is _ABSENT])
+                    unsaved = tuple(
+                        [place for place, x in enumerate(saved) if self.linear and x.op is _ABSENT]
+                    )
                     attrs = (sig.op, sig.attrs, which, unsaved)
                     step = remember(key, signature(VJP, attrs, sig.sizes, *[x.type for x in nodes]))
                 results.append(wrap(Node(step, nodes, self.site)))

@@ -1,4 +1,4 @@
-"""Keeps each tensor's edge up to date as it is made, viewed and written. `Tensor` calls the `_track` methods."""
+"""Keeps a tensor's edge up to date through ops, views and writes. `Tensor` calls the `_track` methods."""
 
 from __future__ import annotations
 
@@ -85,7 +85,8 @@ def _track_transfer(self: Tensor, source: Tensor) -> None:
 
 @method
 def _track_becoming(self: Tensor, view: Tensor) -> None:
-    """For an op like `transpose_`. Older views derive their edges anew from this one, so it must lose nothing."""
+    """For an op like `transpose_`. Older views derive their edges anew from this one, so it must lose
+    nothing."""
     if view is self:
         return
     if self._origin is None:
@@ -164,7 +165,8 @@ def _set_grad(self: Tensor, grad: Tensor | None) -> None:
             )
         if (grad.shape, grad.dtype, grad.device) != (self.shape, self.dtype, self.device):
             raise RuntimeError(
-                f"attempting to assign a gradient of shape {list(grad.shape)} and dtype {grad.dtype} on {grad.device} "
+                f"attempting to assign a gradient of shape {list(grad.shape)} and dtype "
+                f"{grad.dtype} on {grad.device} "
                 f"to a tensor of shape {list(self.shape)} and dtype {self.dtype} on {self.device}"
             )
     self._grad = grad

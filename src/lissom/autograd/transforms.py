@@ -19,7 +19,9 @@ def variable(x: Tensor) -> Tensor:
 
 def pull(outputs: Sequence[Tensor], inputs: Sequence[Tensor], seeds: Sequence[Any]) -> tuple[Tensor, ...]:
     live = [(y, seed) for y, seed in zip(outputs, seeds, strict=True) if y.requires_grad]
-    return grad([y for y, _ in live], inputs, [seed for _, seed in live], create_graph=True, materialize_grads=True)
+    return grad(
+        [y for y, _ in live], inputs, [seed for _, seed in live], create_graph=True, materialize_grads=True
+    )
 
 
 def push(
@@ -27,8 +29,8 @@ def push(
 ) -> tuple[tuple[Tensor, ...], list[Tensor]]:
     """The derivatives of `outputs` along the inputs' `tangents`, and the variables made on the way.
 
-    The backward pass is linear in its seeds, so its own backward pass is the forward derivative. The first pass
-    is only recorded: nothing reads its values, so it never runs.
+    The backward pass is linear in its seeds, so its own backward pass is the forward derivative. The first
+    pass is only recorded: nothing reads its values, so it never runs.
     """
     with enable_grad():
         seeds = [FUNCTIONS["ones_like"](y).requires_grad_() for y in outputs]
@@ -36,12 +38,11 @@ def push(
 
 
 def settled(value: Any, own: Sequence[Tensor]) -> Any:
-    """A result, without its history unless that leads to a leaf of the caller's rather than one of our `own`."""
+    """A result, without its history unless that leads to a leaf of the caller's rather than one of our
+    `own`."""
     if isinstance(value, (tuple, list)):
         return (list if isinstance(value, list) else tuple)(settled(part, own) for part in value)
     if not isinstance(value, Tensor) or (edge := edge_of(value)) is None:
         return value
     leaves = {source for source in reachable([edge]) if not source.sources} - set(map(edge_of, own))
     return value if leaves and is_grad_enabled() else value.detach()
-
-

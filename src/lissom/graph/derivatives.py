@@ -1,7 +1,7 @@
 """Gradients of the primitives, and through them of every op.
 
-The gradient of a recorded op is one node, `VJP`. When a program is built it expands the op into primitives and
-walks them backwards, so it can be differentiated again in the same way.
+The gradient of a recorded op is one node, `VJP`. When a program is built it expands the op into primitives
+and walks them backwards, so it can be differentiated again in the same way.
 """
 
 from __future__ import annotations
@@ -19,9 +19,9 @@ from lissom.shapes import sizes
 from lissom.shapes.dtypes import dtype, int64
 from lissom.shapes.sizes import Shape
 
-# For ops whose expansion has the wrong derivative at some points, or a wasteful one, by the op's class and name.
-# `rule(op, attrs, sizes, which, gradient, *inputs)` gives input `which`'s gradient, which may still need summing
-# to that input's shape; or None, to leave it to the expansion.
+# For ops whose expansion has the wrong derivative at some points, or a wasteful one, by the op's class and
+# name. `rule(op, attrs, sizes, which, gradient, *inputs)` gives input `which`'s gradient, which may still
+# need summing to that input's shape; or None, to leave it to the expansion.
 RULES: dict[tuple[type[Op], str], Callable[..., Node | None]] = {}
 # Ops that take a root of a sum. Its infinite slope at zero counts as none, as for `abs`.
 LENGTHS: set[tuple[type[Op], str]] = set()
@@ -124,7 +124,8 @@ def _put(node: Node, which: int, g: Node) -> Node:
 
 
 def _other_factors(x: Node, combine: Callable[[str, Callable[[Node], Node]], Node]) -> Node:
-    """For each factor, the conjugate of the others' product. `combine(how, term)` folds a term of every factor.
+    """For each factor, the conjugate of the others' product. `combine(how, term)` folds a term of every
+    factor.
 
     Dividing the whole product would fail at a zero, so zeros are counted apart. A lone one among the others
     stays in the formula, as the second derivative needs it.

@@ -65,7 +65,10 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "log2": (lambda y, x: 1 / (x * LOG_2),),
     "log10": (lambda y, x: 1 / (x * LOG_10),),
     "log1p": (lambda y, x: 1 / (x + 1),),
-    "pow": (_power_slope, lambda y, a, b: (a.eq(0) & b.cast(b.dtype.to_real()).ge(0)).where(0.0, y * a.call("log"))),
+    "pow": (
+        _power_slope,
+        lambda y, a, b: (a.eq(0) & b.cast(b.dtype.to_real()).ge(0)).where(0.0, y * a.call("log")),
+    ),
     "hypot": (lambda y, a, b: a / y, lambda y, a, b: b / y),
     "sin": (lambda y, x: x.call("cos"),),
     "cos": (lambda y, x: -x.call("sin"),),
