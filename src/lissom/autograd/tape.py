@@ -33,10 +33,11 @@ _ABSENT = Op(
 
 # Ops that are linear in their floating-point inputs, as are all views, with how many of the inputs that holds
 # for. A gradient that does read such an input raises an error.
-_LINEAR: dict[str, int | None] = dict.fromkeys(
-    """neg cast fit write cat insert sum mean rows to_padded_tensor from_padded where masked_fill read_at
-    picked compact masked_scatter flip repeat triangle pad avg_pool adaptive_avg_pool""".split()  # noqa:
-    SIM905 ) | {"add": 2, "sub": 2, "dropout": 1}
+_WHOLLY_LINEAR = """
+    neg cast fit write cat insert sum mean rows to_padded_tensor from_padded where masked_fill read_at
+    picked compact masked_scatter flip repeat triangle pad avg_pool adaptive_avg_pool
+"""
+_LINEAR: dict[str, int | None] = {**dict.fromkeys(_WHOLLY_LINEAR.split()), "add": 2, "sub": 2, "dropout": 1}
 
 _numbers = itertools.count()
 
