@@ -67,8 +67,8 @@ def tagger(nn, dropout=0.0):
     return nn.Sequential(nn.Embedding(11, 8), layer, nn.Linear(8, 3))
 
 
-def token_rows(rng, shortest=1):
-    return [rng.choices(range(11), k=rng.randint(shortest, 9)) for _ in range(rng.randint(2, 6))]
+def token_rows(rng):
+    return [rng.choices(range(11), k=rng.randint(1, 9)) for _ in range(rng.randint(2, 6))]
 
 
 def test_a_ragged_transformer_tracks_a_loop_over_rows():
@@ -91,7 +91,7 @@ def test_steps_that_read_nothing_hold_memory_flat_and_compile_nothing():
 
     def objects_after(steps):
         for _ in range(steps):
-            ids = ls.nested.nested_tensor(token_rows(rng, shortest=0), dtype=ls.int64)
+            ids = ls.nested.nested_tensor([*token_rows(rng), *[[]] * rng.randint(0, 1)])
             model.zero_grad()
             F.cross_entropy(model(ids), ids % 3, reduction="sum").backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1.0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -43,19 +42,15 @@ def register(hooks: list[Hook], hook: Hook, prepend: bool) -> RemovableHandle:
 Grads = tuple[ls.Tensor | None, ...]
 
 
-@functools.cache
-def _watcher() -> Any:
-    class BackwardHook(ls.autograd.Function):
-        @staticmethod
-        def forward(ctx: Any, seen: Callable[[Grads], Grads], *tensors: ls.Tensor) -> Any:
-            ctx.seen = seen
-            return tuple([x.clone() for x in tensors])
+class BackwardHook(ls.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, seen: Callable[[Grads], Grads], *tensors: ls.Tensor) -> Any:
+        ctx.seen = seen
+        return tuple([x.clone() for x in tensors])
 
-        @staticmethod
-        def backward(ctx: Any, *grads: ls.Tensor) -> Any:
-            return None, *ctx.seen(grads)
-
-    return BackwardHook
+    @staticmethod
+    def backward(ctx: Any, *grads: ls.Tensor) -> Any:
+        return None, *ctx.seen(grads)
 
 
 def _tracked(values: tuple[Any, ...]) -> list[int]:
@@ -72,7 +67,7 @@ def _watched(values: tuple[Any, ...], seen: Callable[[Grads], Grads]) -> tuple[A
         result = seen(tuple(map(dict(zip(places, grads, strict=True)).get, range(count))))
         return tuple([result[place] for place in places])
 
-    copies = dict(zip(places, _watcher().apply(spread, *[values[place] for place in places]), strict=True))
+    copies = dict(zip(places, BackwardHook.apply(spread, *[values[place] for place in places]), strict=True))
     return tuple([copies.get(place, value) for place, value in enumerate(values)])
 
 

@@ -260,7 +260,7 @@ class Module:
         with ls.no_grad():
             for parameter in self.parameters():
                 if (converted := convert(parameter)) is not parameter:
-                    grad, parameter.grad = getattr(parameter, "grad", None), None
+                    grad, parameter.grad = parameter.grad, None
                     parameter.data = converted  # the same object, for ties and for whoever else holds it
                     parameter.grad = None if grad is None else convert(grad)
             for module in self.modules():

@@ -52,7 +52,7 @@ class Optimizer:
         for parameter in params:
             if not isinstance(parameter, ls.Tensor):
                 raise TypeError(f"an optimiser updates tensors, not {type(parameter).__name__}")
-            if not getattr(parameter, "is_leaf", True):
+            if not parameter.is_leaf:
                 raise ValueError("can't optimize a non-leaf Tensor")
         known = {id(parameter) for parameter in self._parameters()}
         if len(known | set(map(id, params))) != len(known) + len(params):

@@ -89,24 +89,20 @@ class _Segment:
         return [next(found) if x.requires_grad else None for x in sources]
 
 
-@functools.cache
-def _recomputing() -> Any:
-    class Checkpoint(ls.autograd.Function):
-        @staticmethod
-        def forward(ctx: Any, segment: _Segment, values: list[ls.Tensor], *sources: ls.Tensor) -> Any:
-            ctx.segment = segment
-            ctx.save_for_backward(*sources)
-            return tuple(values)
+class Checkpoint(ls.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, segment: _Segment, values: list[ls.Tensor], *sources: ls.Tensor) -> Any:
+        ctx.segment = segment
+        ctx.save_for_backward(*sources)
+        return tuple(values)
 
-        @staticmethod
-        def backward(ctx: Any, *grads: ls.Tensor) -> Any:
-            if ls.is_grad_enabled():
-                raise NotImplementedError("checkpoint gives first derivatives only, so no create_graph=True")
-            found = ctx.segment.gradients(ctx.saved_tensors, grads)
-            _sync(found)
-            return None, None, *found
-
-    return Checkpoint
+    @staticmethod
+    def backward(ctx: Any, *grads: ls.Tensor) -> Any:
+        if ls.is_grad_enabled():
+            raise NotImplementedError("checkpoint gives first derivatives only, so no create_graph=True")
+        found = ctx.segment.gradients(ctx.saved_tensors, grads)
+        _sync(found)
+        return None, None, *found
 
 
 def checkpoint(
@@ -127,7 +123,7 @@ def checkpoint(
     if not outputs:
         return result
     captured = [leaf for leaf in _leaves(outputs) if id(leaf) not in own]
-    linked = iter(_recomputing().apply(segment, [x.detach() for x in outputs], *tensors, *captured))
+    linked = iter(Checkpoint.apply(segment, [x.detach() for x in outputs], *tensors, *captured))
     result = _replaced(result, lambda part: next(linked) if _tracked(part) else part)
     del outputs  # and with them the history, whose saved values the program would have had to store
     _sync(_parts(result))
