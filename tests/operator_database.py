@@ -229,6 +229,9 @@ def tree_device(args):
 def expectation(case, widen=False):
     """PyTorch's arguments after the call, and its result."""
     args, kwargs = twins((case.args, case.kwargs), torch.clone)
+    if case.info.name in ("sort", "argsort"):  # ours always is, which is one of the orders allowed
+        kwargs = {**dict(zip(("dim", "descending"), args[1:], strict=False)), **kwargs, "stable": True}
+        args = args[:1]
     if widen:
         halves = (torch.float16, torch.bfloat16)
         args, kwargs = each(

@@ -75,9 +75,34 @@ DEPARTURES = [
     ),
     Departure("int long", "NaN and infinities have no integer value, so any may be given.", _special),
     Departure(
-        "cat",
-        "Inputs are read before `out` is written, so it may be one of them.",
-        lambda case: case.error and any(case.kwargs.get("out") is x for x in case.args[0]),
+        "aminmax cat gather index_select kthvalue masked_select take topk",
+        "`out` may be of any dtype that the result casts to, and may overlap an input, which is read first.",
+        lambda case: case.error and "out" in case.kwargs,
+    ),
+    Departure(
+        "amax amin aminmax",
+        "A tensor has at most 64 dimensions, so this input cannot be made.",
+        lambda case: case.args[0].ndim > 64,
+    ),
+    Departure(
+        "std_mean var_mean",
+        "The mean of values with an infinity is what `mean` gives, where PyTorch's running mean may be NaN.",
+        _special,
+    ),
+    Departure(
+        "median",
+        "An empty integer tensor has no median, and gives 0.",
+        lambda case: not case.args[0].numel() and not case.dtype.is_floating_point,
+    ),
+    Departure(
+        "logcumsumexp",
+        "The imaginary part may differ by a multiple of 2 pi.",
+        lambda case: case.dtype.is_complex,
+    ),
+    Departure(
+        "unique",
+        "Slices with a NaN sort last, where PyTorch leaves their order undefined.",
+        lambda case: _special(case) and case.kwargs.get("dim") is not None,
     ),
     Departure(
         "cdist embedding_bag",
