@@ -9,62 +9,19 @@ import argparse
 import collections
 import contextlib
 import functools
-import random
 import sys
 import types
 import warnings
-from dataclasses import dataclass
-from typing import Any
 
 import ml_dtypes
 import torch
-from operator_table import DEPARTURES, FAMILIES, LEFT_OUT, OPS
-from torch.testing._internal.common_methods_invocations import op_db
-from torch.utils._pytree import tree_leaves, tree_map
+from operator_cases import DTYPES, FORMS, KINDS, brief, each, selection
+from operator_table import FAMILIES, OPS
+from torch.utils._pytree import tree_leaves
 
 import lissom as ls
 
-DTYPES = "float32 int64 bool float64 float16 bfloat16 uint8 int8 int16 int32 complex64 complex128"
-FORMS = "function method inplace out"
-KINDS = "plain noncontiguous special empty scalar error"
 TOLERANCES = {torch.float16: 4e-3, torch.bfloat16: 3e-2, torch.float32: 3e-5, torch.float64: 1e-9}
-
-
-@dataclass
-class Case:
-    """One call. `kind` says how it was derived from sample `number`, and `form` how the op is spelled."""
-
-    info: Any
-    dtype: torch.dtype
-    number: int
-    kind: str
-    form: str
-    args: tuple
-    kwargs: dict
-    error: type[Exception] | None = None
-
-    def __str__(self):
-        shown = [*map(brief, self.args), *(f"{name}={brief(value)}" for name, value in self.kwargs.items())]
-        return f"{self.info.full_name} #{self.number} {self.kind} {self.form} ({', '.join(shown)[:240]})"
-
-    @property
-    def departure(self):
-        name = self.info.name.removeprefix("nn.functional.")
-        return next((d for d in DEPARTURES if name in d.ops.split() and d.applies(self)), None)
-
-
-def brief(value):
-    if isinstance(value, torch.Tensor):
-        shown = f"={value.tolist()}" if value.numel() == 1 else ""
-        return f"{str(value.dtype)[6:]}{list(value.shape)}{shown}"
-    if isinstance(value, (list, tuple)):
-        return f"[{', '.join(map(brief, value))}]"
-    return repr(value)
-
-
-def each(function, value):
-    """`function` of every leaf. Unlike `tree_map`, it keeps a `torch.Size` as one of its own."""
-    return tree_map(function, value, is_leaf=lambda part: isinstance(part, torch.Size))
 
 
 def storage_of(x):
@@ -137,73 +94,6 @@ def spelling(info, form, library):
     if info.op is getattr(torch.Tensor, name, None):
         return getattr(ls.Tensor, name)
     return functools.reduce(getattr, info.name.split("."), ls)
-
-
-def with_special_values(x):
-    if not (x.is_floating_point() and x.numel()):
-        return None
-    flat = x.flatten().clone()
-    places = random.Random(x.numel()).sample(range(x.numel()), min(3, x.numel()))
-    flat[places] = torch.tensor([torch.nan, torch.inf, -torch.inf], dtype=x.dtype)[: len(places)]
-    return flat.view(x.shape)
-
-
-def derived(sample, kind):
-    """The arguments of a sample, or of a variation on it. None if it has no such variation."""
-    first = sample.input
-    if kind == "noncontiguous":
-        sample = sample.noncontiguous()
-    args = (sample.input, *sample.args)
-    if kind == "plain":
-        return args, sample.kwargs
-    if not isinstance(first, torch.Tensor):
-        return (args, sample.kwargs) if kind == "noncontiguous" and isinstance(first, list) else None
-    if kind == "special":
-        first = with_special_values(first)
-        return None if first is None else ((first, *args[1:]), sample.kwargs)
-    if not (first.ndim and first.numel()):
-        return None
-
-    def cut(x):
-        if not isinstance(x, torch.Tensor):
-            return x
-        if kind == "empty" and x.shape[:1] == first.shape[:1]:
-            return x[:0].clone()
-        return x.flatten()[0].clone() if kind == "scalar" and x.shape == first.shape else x
-
-    return each(cut, (args, sample.kwargs))
-
-
-def forms_of(info):
-    name = info.name.rpartition(".")[2]
-    plain = "." not in info.name
-    return {
-        "function": True,
-        "method": plain and info.method_variant is not None and callable(getattr(torch.Tensor, name, None)),
-        "inplace": plain and info.inplace_variant is not None and hasattr(torch.Tensor, name + "_"),
-        "out": info.supports_out,
-    }
-
-
-def cases(name, dtypes, forms, kinds):
-    """Every case of an op. Variations are tried as functions, and the other forms on plain samples."""
-    for info in op_db:
-        if info.name != name or info.full_name in LEFT_OUT:
-            continue
-        has = forms_of(info)
-        for dtype in (getattr(torch, dtype) for dtype in dtypes):
-            if dtype not in info.supported_dtypes("cpu"):
-                continue
-            for number, sample in enumerate(info.sample_inputs("cpu", dtype)):
-                for kind in kinds:
-                    call = kind != "error" and derived(sample, kind)
-                    for form in forms if call else ():
-                        if has[form] and (form == "function" or kind == "plain"):
-                            yield Case(info, dtype, number, kind, form, *call)
-        if "error" in kinds and info.error_inputs_func:
-            for number, bad in enumerate(info.error_inputs("cpu")):
-                call = derived(bad.sample_input, "plain")
-                yield Case(info, torch.float32, number, "error", "function", *call, bad.error_type)
 
 
 def call(case, library, args, kwargs, like=None):
@@ -343,14 +233,6 @@ def outcomes(chosen, **options):
                     yield case, None
             except Exception as error:
                 yield case, f"{type(error).__name__}: {' '.join(str(error).split())[:220]}"
-
-
-def selection(name, count, seed=0, dtypes=DTYPES, forms=FORMS, kinds=KINDS):
-    """`count` cases of an op, the same for the same seed, or all of them."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        found = list(cases(name, *(words.replace(",", " ").split() for words in (dtypes, forms, kinds))))
-    return random.Random(f"{name} {seed}").sample(found, count) if count and count < len(found) else found
 
 
 def main():

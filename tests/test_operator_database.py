@@ -8,7 +8,8 @@ import os
 import random
 
 import pytest
-from operator_database import DTYPES, outcomes, selection
+from operator_cases import DTYPES, selection
+from operator_database import outcomes
 from operator_table import OPS
 
 COUNT, SEED = int(os.environ.get("LISSOM_CASES", 6)), int(os.environ.get("LISSOM_SEED", 0))
