@@ -64,6 +64,12 @@ def test_changes_of_metadata_keep_aliases_attached(mode, change):
     assert results[0] == results[1]
 
 
+def test_a_storage_grows_under_its_only_tensor():
+    source = ls.tensor([1, 2])
+    longer = ls.tensor([0]).set_(source, 0, (2, 2)).add_(1)
+    assert (source.tolist(), longer.tolist()) == ([2, 3], [[2, 3], [1, 1]])
+
+
 def test_what_cannot_be_resized():
     fixed, shared = ls.zeros(2).detach(allow_metadata_change=False), ls.zeros(2)
     array = shared.numpy()

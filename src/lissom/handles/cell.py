@@ -54,7 +54,8 @@ def host_array(node: Node, view: View | None = None) -> NDArray[Any]:
         return np.ndarray((node.type.numel,) if node.type.ragged else node.type.shape, dtype, memory)
     if not view.type.numel:
         return np.ndarray(view.type.shape, dtype, memory)
-    steps = tuple([stride * dtype.itemsize for stride in view.strides])
+    # Only along a dimension of size 1 can a stride be too large for NumPy.
+    steps = tuple([stride * dtype.itemsize if stride < 1 << 58 else 0 for stride in view.strides])
     return np.ndarray(view.type.shape, dtype, memory, view.offset * dtype.itemsize, steps)
 
 

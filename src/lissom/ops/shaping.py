@@ -216,10 +216,15 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
 
 @public
 @numpy_names
-def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
+def tensor_split(
+    input: Tensor, indices_or_sections: Any = None, dim: int = 0, *, sections: Any = None, indices: Any = None
+) -> tuple[Tensor, ...]:
+    given = [cuts for cuts in (indices_or_sections, sections, indices) if cuts is not None]
+    if len(given) != 1:
+        raise TypeError("tensor_split() takes either a number of sections or the indices to split at")
     if not input.ndim:
         raise RuntimeError("tensor_split expected at least a 1-dimensional tensor, but got one with 0 dims")
-    dim, cuts = wrap_dim(dim, input.ndim), indices_or_sections
+    dim, cuts = wrap_dim(dim, input.ndim), given[0]
     if isinstance(cuts, Tensor):
         if cuts.dtype.name != "int64" or cuts.ndim > 1:
             raise RuntimeError(

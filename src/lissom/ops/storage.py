@@ -100,7 +100,7 @@ def _enlarge(x: Tensor, cell: Cell, nbytes: int, shape: Shape) -> None:
     else:
         cell.node = FILL((old.device, old.dtype), shape, operand(0))
     # Aliases are not tracked, as that would slow every view. Only when there are some is the collector asked.
-    if sys.getrefcount(cell) > _UNALIASED:
+    if x._cell is not cell or sys.getrefcount(cell) > _UNALIASED:
         start = View(cell.node.type).restrided(old.shape, strides.dense_strides(old.shape), 0).steps
         for other in gc.get_objects():
             if issubclass(type(other), Tensor) and other._cell is cell and other is not x:

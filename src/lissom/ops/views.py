@@ -273,6 +273,8 @@ def retyped(view: View, to: dtypes.dtype) -> View:
 @method
 def view(self: Tensor, *sizes: Any, size: Any = None, dtype: Any = None) -> Tensor:
     if dtype is not None or (sizes and type(sizes[0]) is dtypes.dtype):
+        if len(sizes) + (dtype is not None) > 1 or not isinstance(dtype or sizes[0], dtypes.dtype):
+            raise TypeError("view() takes either sizes or one lissom.dtype")
         if self._layout().flags:
             raise RuntimeError("view(dtype) is not supported for conjugate or negative views")
         result = viewed(self, retyped, dtype or sizes[0])
