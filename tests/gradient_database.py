@@ -6,20 +6,31 @@ As a command it checks any part of the table:
 """
 
 import argparse
+import functools
+import itertools
 import random
 import sys
 import warnings
 
 import torch
-from operator_database import Case, call, compare, derived, each, for_lissom, forms_of, twins
+from operator_cases import Case, derived, each, forms_of
+from operator_database import call, compare, for_lissom, twins
 from operator_table import FAMILIES, LEFT_OUT, OPS
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves
 
 import lissom as ls
 
-# These may choose any of several equal elements.
-ANY_OF_A_TIE = ("sort", "topk", "kthvalue", "median", "quantile", "nn.functional.embedding_bag")
+# Where a derivative is not unique, these pick another than PyTorch. docs/gradients.md lists them.
+OTHER_KINKS = (
+    "sort",
+    "topk",
+    "kthvalue",
+    "median",
+    "quantile",
+    "scatter_reduce",
+    "nn.functional.embedding_bag",
+)
 
 
 def is_inexact(x):
@@ -27,32 +38,38 @@ def is_inexact(x):
 
 
 def variation(info, dtype, number, sample, kind):
-    """A sample as a case of this kind, or None. `kinks` rounds the inputs, so that they hit zeros and
-    ties."""
+    """A sample as a case of this kind, or None. `kinks` rounds the inputs to hit zeros and ties."""
     found = derived(sample, "plain" if kind in ("inplace", "kinks") else kind)
     if not found or (kind == "inplace" and (sample.broadcasts_input or not forms_of(info)["inplace"])):
         return None
     if kind == "kinks":
-        if info.name in ANY_OF_A_TIE:
+        if info.name in OTHER_KINKS:
             return None
         found = each(lambda x: (x / 2).round() if is_inexact(x) and not x.is_complex() else x, found)
     return Case(info, dtype, number, kind, "inplace" if kind == "inplace" else "function", *found)
 
 
+@functools.lru_cache(16)
+def samples(full_name, dtype):
+    info = next(info for info in op_db if info.full_name == full_name)
+    return list(info.sample_inputs("cpu", dtype, requires_grad=True))
+
+
 def selection(name, count, seed=0, dtypes="float64", kinds="plain"):
     """`count` cases of an op, the same for the same seed, or all of them."""
     with warnings.catch_warnings(action="ignore"):
-        found = [
-            variation(info, dtype, number, sample, kind)
+        candidates = [
+            (info, dtype, number, sample, kind)
             for info in op_db
             if info.name == name and info.supports_autograd and info.full_name not in LEFT_OUT
             for dtype in (getattr(torch, word) for word in dtypes.split(","))
             if dtype in info.supported_backward_dtypes("cpu")
-            for number, sample in enumerate(info.sample_inputs("cpu", dtype, requires_grad=True))
+            for number, sample in enumerate(samples(info.full_name, dtype))
             for kind in kinds.split(",")
+            if not sample.kwargs.get("dropout_p")
         ]
-    found = [case for case in found if case and not case.kwargs.get("dropout_p")]
-    return random.Random(f"{name} {seed}").sample(found, count) if 0 < count < len(found) else found
+    random.Random(f"{name} {seed}").shuffle(candidates)
+    return list(itertools.islice(filter(None, itertools.starmap(variation, candidates)), count or None))
 
 
 def derivatives(case, library, order, device):

@@ -27,7 +27,8 @@ def assert_agree(chosen, order):
 def test_first_and_second_order(name):
     with ls.backend("reference"):
         assert_agree(selection(name, COUNT, SEED, "float64,complex128"), 2)
-        assert_agree(selection(name, COUNT, SEED, "float64", "kinks,inplace"), 1)
+        kinds = "kinks" if name == "as_strided" else "kinks,inplace"  # its in-place form is refused
+        assert_agree(selection(name, COUNT, SEED, "float64", kinds), 1)
 
 
 @pytest.mark.parametrize("name", random.Random(SEED).sample(DIFFERENTIABLE, 40) if COUNT else DIFFERENTIABLE)
