@@ -6,6 +6,7 @@ The operations are attached to the class where they are defined, in `lissom.ops`
 from __future__ import annotations
 
 import math
+import threading
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -55,6 +56,7 @@ class Tensor:
     _origin_edge: Any = None  # and that one's edge when ours was derived from it
     _accumulate: Any = None  # the edge that a leaf has whenever it requires a gradient
     _grad: Tensor | None = None
+    _inference = False  # made in inference mode
     _fixed = False  # refuses `resize_` and `set_`
     _names: Names | None = None
 
@@ -218,7 +220,12 @@ class Tensor:
         result._adopt(self)
         if not allow_metadata_change:
             result._fixed = True
+        if self.is_inference():
+            result._inference = True
         return result
+
+    def is_inference(self) -> bool:
+        return (self if self._base is None else self._base)._inference
 
     @property
     def data(self) -> Tensor:
@@ -252,6 +259,7 @@ class Tensor:
 
 
 _new = object.__new__
+INFERRING: set[int] = set()  # the threads that are in inference mode
 TAGGED = -(1 << 62)  # the birth of a node that is built on a value which requires a gradient
 
 
@@ -260,6 +268,8 @@ def wrap(node: Node) -> Tensor:
     result = _new(Tensor)
     result._node = node
     result._type = node.type
+    if INFERRING and threading.get_ident() in INFERRING:
+        result._inference = True
     CLOCK.now = now = CLOCK.now + 1
     if now - node.born > CLOCK.patience:
         if node.born == TAGGED:

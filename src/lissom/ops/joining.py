@@ -109,7 +109,7 @@ def cat(tensors: Sequence[Tensor], dim: Any = 0) -> Tensor:
     if len(parts) < len(tensors):
         dtype = functools.reduce(dtypes.promote_types, [x.dtype for x in tensors])
         if not parts:
-            return tensors[0].new_empty(0, dtype=dtype)
+            return cat(tensors, 0)
         parts[0] = parts[0].cast(dtype)
     rank, named = len(parts[0].shape), [x._names for x in tensors if x._names]
     labels = names.unify(rank, named) if named else None
