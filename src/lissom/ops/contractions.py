@@ -58,14 +58,14 @@ class Term(NamedTuple):
         return Term(x, labels)
 
 
-def _contract(a: Term, b: Term, wanted: Labels) -> Term:
+def _contract(a: Term, b: Term, wanted: Labels, widen: bool = False) -> Term:
     """The product of two terms, summed over the labels that are not `wanted`."""
     # Where a size of 1 is broadcast, the other operand is summed alone.
     shared = [label for label in a.labels if label in b.labels and label not in wanted]
     inner = [
         label for label in shared if a.size(label) == b.size(label) or 1 not in (a.size(label), b.size(label))
     ]
-    a, b = (term.keeping([*wanted, *inner], widen=not inner) for term in (a, b))
+    a, b = (term.keeping([*wanted, *inner], widen and not inner) for term in (a, b))
     if not inner:
         labels = [label for label in wanted if label in a.labels or label in b.labels]
         return Term(a.ordered(labels) * b.ordered(labels), labels)
@@ -149,7 +149,7 @@ def einsum(*args: Any) -> Tensor:
     result = terms[0]
     for number, term in enumerate(terms[1:], 2):
         later = [label for other in terms[number:] for label in other.labels]
-        result = _contract(result, term, list(dict.fromkeys([*output, *later])))
+        result = _contract(result, term, list(dict.fromkeys([*output, *later])), widen=True)
     return result.keeping(output, widen=True).ordered(output)
 
 

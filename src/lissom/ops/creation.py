@@ -262,7 +262,7 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
     if whole or dtype is dtypes.int64:
         start, end, step = int(start), int(end), int(step)
         if not step:
-            raise RuntimeError("step must be nonzero as an integer")
+            raise ValueError("step must be nonzero as an integer")
     if (end - start) * step < 0:
         raise RuntimeError("upper bound and lower bound inconsistent with step sign")
     count = -((start - end) // step) if whole else (end - start) / step

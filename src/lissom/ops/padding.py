@@ -69,7 +69,8 @@ def pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> T
         raise RuntimeError(f"pad: {list(amounts)} is not two amounts each for up to {input.ndim} dimensions")
     if mode != "constant":
         _check_mode(input, len(amounts) // 2, mode, value)
-    dims, values = [], []
+    dims: list[int] = []
+    values: list[Any] = []
     for dim, before, after in zip(range(input.ndim - 1, -1, -1), amounts[::2], amounts[1::2], strict=False):
         size = input.shape[dim]
         if input.is_nested and dim == 0:
