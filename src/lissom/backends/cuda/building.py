@@ -99,13 +99,14 @@ def build(graph: Graph, backend: Launcher) -> Executable:
         ]
         return backend.runner(steps, len(words))
 
-    runner(PRECISION.float32_matmul)  # so that compiling, which may fail, comes before any write
+    runner(PRECISION.float32_matmul)  # compiling may fail, so it comes before any write
     body = [
         *(f"count{number} = {source}" for source, number in counts.items()),
         f"memory = allocate({sources.arena_bytes} + {arguments.largest(scratch)})",
         "arena = memory.ptr",
         f"frame = pack({', '.join(source for _, source in words)})",
-        f"runner(precision.float32_matmul)(frame, ({''.join(f'count{number}, ' for number in counts.values())}))",
+        f"counts = ({''.join(f'count{number}, ' for number in counts.values())})",
+        "runner(precision.float32_matmul)(frame, counts)",
     ]
     pack = struct.Struct("=" + "".join(code for code, _ in words)).pack
     names = {"allocate": backend.allocate, "pack": pack, "runner": runner, "precision": PRECISION}

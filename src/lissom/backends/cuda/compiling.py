@@ -70,7 +70,7 @@ def _build(listing: Listing, tiling: Tiling, chip: Chip, tf32: bool) -> bytes:
         triton.knobs.cache.dir = folder  # Triton's own cache has no bound
         triton.knobs.compilation.disable_line_info = True
         signature = {name: "*i64" if name == "frame" else "i32" for name in function.arg_names}
-        for stages in range(tiling.stages(), 0, -1):  # how many turns of a loop have their loads in flight
+        for stages in range(tiling.stages(), 0, -1):
             options = {"num_warps": tiling.warps(), "num_stages": stages}
             built = triton.compile(
                 triton.compiler.ASTSource(function, signature),
