@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from lissom.compiler import expr, ir
@@ -47,23 +48,60 @@ def _stands_alone(stage: Stage) -> bool:
     return special or any(part.kind == "dot" for part in expr.walk(stage.store.value))
 
 
+def _is_elementwise(stages: Sequence[Stage]) -> bool:
+    """Whether the stages have one shape, reduce nothing, and read each other's results in place."""
+    stores = [stage.store for stage in stages]
+    return (
+        all(store.axes == stores[0].axes for store in stores)
+        and not any(part.kind == "reduce" for store in stores for part in expr.walk(store.value))
+        and shared_depth(stores) == len(stores[0].axes)
+    )
+
+
 def group(stages: Sequence[Stage]) -> list[list[Stage]]:
-    """Each stage joins the last group that it reads from, if they share rows. It only ever moves earlier."""
+    """Each stage joins the last group that it reads from, if they share rows. Elementwise groups that it also
+    reads from follow it there, if nothing in between needs them."""
     groups: list[list[Stage]] = []
     closed: set[int] = set()
     written_in: dict[Array, int] = {}
+    read_in: dict[Array, set[int]] = defaultdict(set)
+
+    def enter(stage: Stage, number: int) -> None:
+        written_in[stage.store.array] = number
+        for array in arrays_read(stage):
+            read_in[array].add(number)
+
+    def can_wait(early: int, late: int) -> bool:
+        return all(
+            written_in[stage.store.array] == early
+            and not any(early < number < late for number in read_in[stage.store.array])
+            and all(written_in.get(array, -1) <= early for array in arrays_read(stage))
+            for stage in groups[early]
+        )
+
     for stage in stages:
-        last = max((written_in.get(array, -1) for array in arrays_read(stage)), default=-1)
+        *others, last = sorted({-1, *(written_in.get(array, -1) for array in arrays_read(stage))})
         alone = _stands_alone(stage)
         joins = last >= 0 and not alone and last not in closed and len(groups[last]) < LARGEST_GROUP
         if not (joins and shared_depth([member.store for member in (*groups[last], stage)])):
-            last = len(groups)
+            others, last = [], len(groups)
             groups.append([])
         if alone:
             closed.add(last)
         groups[last].append(stage)
-        written_in[stage.store.array] = last
-    return groups
+        enter(stage, last)
+        for early in reversed(others[1:]):
+            both = groups[early] + groups[last]
+            if (
+                early not in closed
+                and len(both) <= LARGEST_GROUP
+                and can_wait(early, last)
+                and _is_elementwise(both)
+            ):
+                for member in groups[early]:
+                    enter(member, last)
+                groups[early], groups[last] = [], both
+    return [members for members in groups if members]
 
 
 def merge_siblings(kernels: Sequence[Kernel]) -> list[Kernel]:

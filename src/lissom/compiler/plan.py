@@ -16,6 +16,10 @@ from lissom.graph.symbolic import Graph
 from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Int
 
+# Looking further for memory to reuse would make planning cubic in the number of different sizes.
+SLOTS_TRIED = 6
+SIZES_TRIED = 3
+
 
 @dataclass
 class Plan:
@@ -41,7 +45,7 @@ def plan(graph: Graph, target: Target) -> Plan:
     outputs = [lowering.arrays[node] for node in fusion.outputs]
     written = {stage.store.array for stage in stages}
     outputs += [array for array in inputs if array in written and array not in outputs]
-    constants = set(inputs) - written
+    constants = set(inputs) - written - _superseded(stages, set(outputs))
 
     groups = grouping.group(stages)
     used_in: dict[Array, set[int]] = defaultdict(set)
@@ -74,6 +78,17 @@ def plan(graph: Graph, target: Target) -> Plan:
     return Plan(listings, inputs, outputs, *_share_memory(listings, {*inputs, *outputs}))
 
 
+def _superseded(stages: list[Stage], outputs: set[Array]) -> set[Array]:
+    """Arrays that an output of their shape is computed from, element by element. Such a weight is about to be
+    replaced by its optimiser, so a packed copy of it would serve only once."""
+    return {
+        load.detail
+        for store in (stage.store for stage in stages if stage.store.array in outputs)
+        for load in grouping.loads(store)
+        if load.index == store.index and load.detail.shape == store.array.shape
+    }
+
+
 def _without_thin_dot(stage: Stage) -> Stage:
     dot = matmul.find_dot(stage.store.value)
     if dot and not matmul.sides(dot, stage.store.axes):
@@ -102,8 +117,8 @@ def _share_memory(kernels: list[Listing], kept: set[Array]) -> tuple[list[list[I
                 # Prefer the slot used last, which is still in cache, among those known to be large enough.
                 roomy = [
                     slot
-                    for slot in vacant
-                    if any(algebra.never_negative(size - nbytes) for size in slots[slot])
+                    for slot in vacant[-SLOTS_TRIED:]
+                    if any(algebra.never_negative(size - nbytes) for size in slots[slot][-SIZES_TRIED:])
                 ]
                 exact = [slot for slot in roomy if nbytes in slots[slot]]
                 if not vacant:

@@ -75,9 +75,10 @@ def _attend(_: Any, __: Shape, scores: Type, values: Type, *weights: Type) -> Re
     return scores.dtype, product_shape("attention", scores.shape, values.shape)
 
 
-# `(softmax(scores, -1) * weights) @ values`, where a row with no finite score gives zero. `weights` is optional.
-# The scores are computed a tile at a time, so whatever elementwise work made them (scaling, masks, biases) is
-# the hook on each score. `attrs` promises that every score above the diagonal is -inf, so tiles can be skipped.
+# `(softmax(scores, -1) * weights) @ values`, where a row with no finite score gives zero. `weights` is
+# optional. The scores are computed a tile at a time, so whatever elementwise work made them (scaling, masks,
+# biases) is the hook on each score. `attrs` promises that every score above the diagonal is -inf, so tiles
+# can be skipped.
 ATTEND = Op("attend", _attend)
 
 NO_FAULT = -(1 << 63)

@@ -11,7 +11,7 @@ from lissom.graph.reductions import reduce
 from lissom.handles.tensor import Tensor
 from lissom.ops import return_types
 from lissom.ops.reductions import Dims, Reduction, needing_elements, parse_dims, plain, refuse_complex
-from lissom.ops.registry import numpy_names, public
+from lissom.ops.registry import FUNCTIONS, numpy_names, public
 from lissom.shapes.dtypes import int64
 
 
@@ -35,7 +35,7 @@ def _value(name: str, how: str, x: Tensor, dim: Any, keepdim: bool) -> Tensor:
     refuse_complex(name, x)
     dims = parse_dims(x, dim)
     error = RuntimeError if dim in (None, (), []) else IndexError
-    op = (_VALUE if dim is None or name in ("amax", "amin") else _CHOSEN)[how]
+    op = (_CHOSEN if dim is not None and name in ("max", "min") else _VALUE)[how]
     return needing_elements(name, op.of(x, dims, keepdim), x, dims, error)
 
 
@@ -79,7 +79,7 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 
 def _extreme(results: Any, how: str, x: Tensor, dim: Any, keepdim: bool, other: Any) -> Any:
     if isinstance(dim, Tensor) or other is not None:
-        return getattr(x, how)(dim if other is None else other)
+        return FUNCTIONS[how](x, dim if other is None else other)
     values = _value(results.__name__, how, x, dim, keepdim)
     return values if dim is None else results(values, _position(results.__name__, how, x, dim, keepdim))
 
