@@ -106,8 +106,9 @@ def _reshape(free: int | None, shape: Shape, x: Type) -> Result:
         old, new = x.shape[old_run.start : old_run.stop], shape[new_run.start : new_run.stop]
         if fits and any(isinstance(value, algebra.Poly) for value in old + new):
             # Tie the sizes run by run, so that splitting heads leaves the batch's index alone.
-            hints = [tuple(map(sizes.hint, part)) for part in (old, new)]
-            for a, b in sizes.reshape_groups(*hints, new_run.index(free) if free in new_run else None):  # type: ignore[arg-type]
+            was, now = (tuple(map(sizes.hint, part)) for part in (old, new))
+            inferred = new_run.index(free) if free is not None and free in new_run else None
+            for a, b in sizes.reshape_groups(was, now, inferred):
                 fits = fits and sizes.equal(
                     algebra.product(old[i] for i in a), algebra.product(new[i] for i in b)
                 )

@@ -52,10 +52,10 @@ class PendingType(Type):
         self.ragged = sizes.ragged_dims(shape)
         self.leaf = None
 
-    shape = property(lambda self: tuple(map(settled, self._shape)))  # type: ignore[assignment]
+    shape = property(lambda self: tuple(map(settled, self._shape)))
     numel = property(lambda self: sizes.numel(self.shape))
     nbytes = property(lambda self: self.numel * self.dtype.itemsize)
-    unsettled = property(lambda self: any(map(is_unknown, self._shape)))  # type: ignore[assignment]
+    unsettled = property(lambda self: any(map(is_unknown, self._shape)))
 
 
 def _overflows(shape: Shape) -> bool:
@@ -176,6 +176,7 @@ class Node(Arithmetic):
     """
 
     __slots__ = ("born", "data", "inputs", "sig", "type")
+    born: int
 
     def __init__(self, sig: Signature, inputs: tuple[Node, ...], data: Any = None) -> None:
         self.sig = sig

@@ -61,7 +61,7 @@ def holds_nothing(x: Tensor) -> bool:
 
 def _gather(name: str, input: Tensor, dim: int, index: Tensor, wraps: bool) -> Tensor:
     if holds_nothing(index):
-        return input.new_empty(index.shape)
+        return input.reshape(-1)[:0].reshape(index.shape).clone()  # from the input, for gradients
     check_index(name, index)
     source, places = at_least_vector(input), at_least_vector(index)
     check_covers(name, "input", source, places, dim)

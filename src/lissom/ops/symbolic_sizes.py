@@ -24,7 +24,7 @@ def _symbolic(value: Any) -> Any:
 
 @method
 def sym_size(self: Tensor, dim: int | None = None) -> Any:
-    return _symbolic(self.size(dim))
+    return _symbolic(self.shape if dim is None else self.size(dim))
 
 
 @method

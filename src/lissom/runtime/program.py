@@ -36,8 +36,8 @@ class Program:
         lines = []
         for place, node in enumerate(nodes):
             if node.sig.sizes:
-                names = "".join(f"{slot_name((place, dim))}, " for dim in range(len(node.sig.sizes)))
-                lines.append(f"{names}= nodes[{place}].sig.sizes")
+                slots = "".join(f"{slot_name((place, dim))}, " for dim in range(len(node.sig.sizes)))
+                lines.append(f"{slots}= nodes[{place}].sig.sizes")
         lines += [f"if not ({guard}): return False" for guard in graph.guards]
 
         leaves = [place for place, node in enumerate(nodes) if node.op is LEAF]

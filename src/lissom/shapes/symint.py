@@ -164,7 +164,7 @@ def _combine(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     if function in (operator.floordiv, operator.mod) and not b:
         raise ZeroDivisionError("integer division or modulo by zero")
     formula = function(_formula(a), _formula(b))
-    parts: list[SymInt] = [part for part in (a, b) if isinstance(part, SymInt)]
+    parts: list[Any] = [part for part in (a, b) if type(part) in _KINDS]
     counts = frozenset(
         count for part in parts for count in part.counts if count.symbol in algebra.free(formula)
     )
