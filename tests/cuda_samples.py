@@ -69,6 +69,11 @@ def attention(dtype=ls.float16):
     return F.scaled_dot_product_attention(x, x, x, is_causal=True).transpose(1, 2).flatten(2)
 
 
+def attention_in_scratch():
+    x = noise(2, 70, 8, dtype=ls.float64)
+    return F.scaled_dot_product_attention(x, x, x)
+
+
 def gathers_and_writes():
     x = noise(9, 20)
     x[2:7:2, 3:] = 0.5
@@ -95,6 +100,7 @@ SAMPLES = [
     batched_matmul,
     integer_matmul,
     attention,
+    attention_in_scratch,
     gathers_and_writes,
     scans_and_sorts,
     random_numbers,
