@@ -75,8 +75,8 @@ def gradcheck(
             if not np.allclose(analytical, numerical, rtol, atol):
                 if raise_exception:
                     raise GradcheckError(
-                        f"Jacobian mismatch with respect to input "
-                        f"{number},\nnumerical:{numerical}\nanalytical:{analytical}"
+                        f"Jacobian mismatch with respect to input {number},\n"
+                        f"numerical:{numerical}\nanalytical:{analytical}"
                     )
                 return False
     return True

@@ -8,14 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 from lissom.graph import layout, windows
-from lissom.graph.derivatives import LENGTHS, RULES, conjugate, zeros
+from lissom.graph.derivatives import LENGTHS, RULES, attend_gradient, conjugate, zeros
 from lissom.graph.layout import iota
 from lissom.graph.node import Node, Op, const
+from lissom.graph.partials import sign
+from lissom.graph.reductions import ATTEND, MIX
 from lissom.ops import extremes, losses, normalization, pooling
 from lissom.ops.pointwise import sigmoid_of
 from lissom.ops.promotion import Formula
 from lissom.ops.reductions import Reduction, average, softmax_of, total
-from lissom.shapes import sizes
 from lissom.shapes.dtypes import int64
 from lissom.shapes.sizes import Shape
 
@@ -53,6 +54,7 @@ _pointwise("logsigmoid", lambda g, x: g * sigmoid_of(-x))
 _pointwise("hardtanh", lambda g, x, low, high: (x.le(low) | x.ge(high)).where(0.0, g))
 _pointwise("hardswish", lambda g, x: x.le(-3).where(0.0, x.lt(3).where(g * (x / 3 + 0.5), g)))
 _pointwise("logaddexp", lambda g, a, b: g * sigmoid_of(a - b), lambda g, a, b: g * sigmoid_of(b - a))
+_pointwise("floor_divide", *[lambda g, a, b: g.constant(0)] * 2)
 _pointwise("xlogy", lambda g, x, y: (x.eq(0) & y.le(0)).where(0.0, g * y.call("log")))
 
 
@@ -100,10 +102,8 @@ def _extreme(op: Op, attrs: Any, _: Shape, which: int, g: Node, x: Node) -> Node
 
 @_rule(Op, "max_pool")
 def _max_pool(op: Any, attrs: Any, _: Shape, which: int, g: Node, x: Node) -> Node:
-    kept, place = (
-        len(x.shape) - len(attrs[1]),
-        pooling._place_of_maximum(attrs, (), x, op.expand(attrs, (), x)),
-    )
+    kept = len(x.shape) - len(attrs[1])
+    place = pooling._place_of_maximum(attrs, (), x, op.expand(attrs, (), x))
     start = zeros(g.dtype.compute, (*x.shape[:kept], math.prod(x.shape[kept:])))
     places = [*(iota(g.shape, dim) for dim in range(kept)), place]
     return layout.reshape(layout.put(start, g.shape, places, g.cast(start.dtype), "add"), x.shape)
@@ -160,17 +160,35 @@ def _norm(op: Op, attrs: Any, normalized: Shape, which: int, g: Node, x: Node, *
     return (result - average(g, dims) if attrs[0] == "layer_norm" else result) * scale
 
 
-def _loss(name: str, slope: Callable[..., Node]) -> None:
-    """`slope` is with respect to the input, of the operands other than a weight."""
+@_rule(Op, "attention")
+def _attention(op: Any, attrs: Any, _: Shape, which: int, g: Node, *inputs: Node) -> Node | None:
+    """A masked score has no gradient, so of all the work on the scores only their scale matters."""
+    if which > 1:
+        return None
+    result = op.expand(attrs, (), *inputs)
+    attended = result if result.op is ATTEND else result.inputs[0]
+    scores = attend_gradient(attended, 0, g.cast(attended.dtype)) * inputs[3].cast(attended.dtype)
+    return MIX((attrs[0], which == 1), (), scores, inputs[1 - which])
+
+
+def _loss(name: str, *slopes: Callable[..., Node]) -> None:
+    """The slopes by the input and by the target, which take the operands other than a weight."""
 
     @_rule(losses.Loss, name)
     def gradient(op: Op, attrs: Any, _: Shape, which: int, g: Node, *inputs: Node) -> Node | None:
-        if which:
+        if which >= len(slopes):
             return None
         g, *values = (node.cast(g.dtype.compute) for node in (g, *inputs))
-        if attrs[0] == "mean":
-            g = g / layout.size(sizes.numel(inputs[0].shape)).cast(g.dtype)
-        return slope(*values[:-1]) * values[-1] * g if attrs[1] else slope(*values) * g
+        slope = slopes[which](*values[:-1]) * values[-1] if attrs[1] else slopes[which](*values)
+        return slope * (g / layout.size(slope.type.numel).cast(g.dtype) if attrs[0] == "mean" else g)
+
+
+def _huber_slope(x: Node, y: Node, delta: Node) -> Node:
+    return abs(x - y).gt(delta).where(sign(x - y) * delta, x - y)
+
+
+def _smooth_l1_slope(x: Node, y: Node, beta: Node) -> Node:
+    return abs(x - y).ge(beta).where(sign(x - y), (x - y) / beta)
 
 
 def _logit_slope(x: Node, y: Node, *positive: Node) -> Node:
@@ -178,6 +196,8 @@ def _logit_slope(x: Node, y: Node, *positive: Node) -> Node:
     return (hits + 1 - y) * sigmoid_of(x) - hits
 
 
+_loss("huber_loss", _huber_slope, lambda x, y, delta: _huber_slope(y, x, delta))
+_loss("smooth_l1_loss", _smooth_l1_slope, lambda x, y, beta: _smooth_l1_slope(y, x, beta))
 _loss("binary_cross_entropy", lambda x, y: (x - y) / ((1 - x) * x).call("maximum", 1e-12))
 _loss("binary_cross_entropy_with_logits", _logit_slope)
 
@@ -195,8 +215,6 @@ def _classes(op: Op, attrs: Any, _: Shape, which: int, g: Node, x: Node, *rest: 
         share = share / total(counts.where(share, 0.0), tuple(range(len(x.shape))))
     g = counts.where((_with_dims(g, (dim,)) if reduction == "none" else g).cast(real) * share, 0.0)
     hit = iota(x.shape, dim).eq(chosen)
-    return (
-        (softmax_of(x.cast(real), (dim,)) - hit.cast(real)) * g
-        if name == "cross_entropy"
-        else hit.where(-g, 0.0)
-    )
+    if name == "nll_loss":
+        return hit.where(-g, 0.0)
+    return (softmax_of(x.cast(real), (dim,)) - hit.cast(real)) * g

@@ -21,8 +21,7 @@ from lissom.shapes.memo import MEMO, remember
 TAG = Op("tag", lambda _, __, x: (x.dtype, x.shape), lambda _, __, x: x, cheap=True)
 ALIAS = Op("alias", TAG.infer, TAG.expand, cheap=True)
 
-# Stands in for an input that a gradient needs only the type of, so that its value can be freed or
-# overwritten.
+# Stands in for an input whose type is all that a gradient needs, so its value can be freed or overwritten.
 _ABSENT = Op(
     "absent",
     lambda attrs, shape: (attrs[1], shape),

@@ -85,8 +85,7 @@ def _track_transfer(self: Tensor, source: Tensor) -> None:
 
 @method
 def _track_becoming(self: Tensor, view: Tensor) -> None:
-    """For an op like `transpose_`. Older views derive their edges anew from this one, so it must lose
-    nothing."""
+    """For an op like `transpose_`. Older views derive their edges from this one, so it must lose nothing."""
     if view is self:
         return
     if self._origin is None:

@@ -38,8 +38,7 @@ def push(
 
 
 def settled(value: Any, own: Sequence[Tensor]) -> Any:
-    """A result, without its history unless that leads to a leaf of the caller's rather than one of our
-    `own`."""
+    """A result, without its history unless that leads to a leaf other than our `own`."""
     if isinstance(value, (tuple, list)):
         return (list if isinstance(value, list) else tuple)(settled(part, own) for part in value)
     if not isinstance(value, Tensor) or (edge := edge_of(value)) is None:

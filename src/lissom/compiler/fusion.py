@@ -10,17 +10,19 @@ from lissom.graph import elementwise, layout
 from lissom.graph.layout import ARRANGE, EXPAND, GATHER, PACK, PUT, RESHAPE, UNPACK
 from lissom.graph.lines import ORDER, SCAN, SEARCH
 from lissom.graph.node import ELEMENTWISE, LEAF, Node, topological
-from lissom.graph.reductions import ATTEND, MATMUL, REDUCE
+from lissom.graph.reductions import ATTEND, MATMUL, REDUCE, TILED
 from lissom.graph.symbolic import Graph
 from lissom.shapes import sizes
 
 VIEWS = (ARRANGE, EXPAND, RESHAPE, PACK, UNPACK)
-WHOLE = (ATTEND, PUT, SCAN, ORDER, SEARCH)  # never computed an element at a time
+WHOLE = (*TILED, PUT, SCAN, ORDER, SEARCH)  # never computed an element at a time
 HEAVY = (REDUCE, MATMUL, *WHOLE)
 
 RECOMPUTE = 4  # work up to this cost is done again rather than stored
 INDEX_WORK = 16  # the same for work that reads no memory
 DEEPEST = 96  # bounds a kernel's size, and the recursion over its expressions
+
+_IN_TILES = (("scores",), ("weights",))  # the paths by which attention reads a tile of scores
 
 
 class Use(NamedTuple):
@@ -152,14 +154,18 @@ def _inlines(
         return True
     if node.op in WHOLE:
         return False
+    if node.op in (ELEMENTWISE, MATMUL) and all(way.path in _IN_TILES and not way.repeats for way in ways):
+        # However many kernels read them, scores are not stored. Only those of the backward pass take several dots.
+        return node.op is ELEMENTWISE or not any(
+            way.root.op is ATTEND and (way.root in has_product or way.path != ("scores",)) for way in ways
+        )
     first, *others = ways
     once = not others and not first.repeats
     if node.op is REDUCE:
         return once and not first.nested and first.root.op not in WHOLE and first.root not in has_product
     if node.op is MATMUL:
-        scores = first.root.op is ATTEND and first.path == ("scores",)
         epilogue = not first.path and first.root.op is ELEMENTWISE
-        return once and (scores or epilogue) and first.root not in has_product
+        return once and epilogue and first.root not in has_product
     if node.op is GATHER and free.issuperset(node.inputs[1:]) and node.sig.attrs[0]:
         return True  # a slice or the like
     if any(way.operand for way in ways):
@@ -190,10 +196,10 @@ def _pass_on(way: Use, node: Node, place: int) -> Use:
         return way._replace(path=(*step, place), nested=True)
     if op is SEARCH:
         return Use(way.root, (node, place), True, True)
-    if op is MATMUL or (op is ATTEND and place == 1):
+    if op is MATMUL or (op in TILED and place == 1):
         return Use(way.root, (node, place), True, True, True)
-    if op is ATTEND:
-        full = source.shape[:-1] == node.shape[:-1]
+    if op in TILED:
+        full = source.shape[:-2] == node.shape[:-2]
         return Use(way.root, ("weights" if place else "scores",), not full, True)
     if op is GATHER and place == 0:
         return way._replace(path=step, repeats=way.repeats or not node.sig.attrs[1], nested=True)

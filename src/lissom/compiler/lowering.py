@@ -13,7 +13,7 @@ from lissom.compiler.ir import Store
 from lissom.graph import elementwise, layout
 from lissom.graph.lines import ORDER, SCAN, SEARCH
 from lissom.graph.node import ELEMENTWISE, Node, const_value
-from lissom.graph.reductions import ATTEND, MATMUL, REDUCE
+from lissom.graph.reductions import MATMUL, REDUCE, TILED
 from lissom.graph.symbolic import Graph
 from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Int, Symbol
@@ -33,6 +33,8 @@ class Attention:
     values: Expr
     weights: Expr | None
     causal: bool
+    kind: str = "attend"  # the primitive
+    transposed: bool = False  # `query` runs along the scores' columns, and `key` along their rows
 
 
 @dataclass
@@ -102,7 +104,7 @@ class Lowering:
         else:
             array = self._new_array(node)
             axes, index = self._loop_over(node.shape, self.fusion.layouts.get(node))
-            if node.op in (ATTEND, SCAN, ORDER, SEARCH):
+            if node.op in (*TILED, SCAN, ORDER, SEARCH):
                 stage = getattr(self, f"_{node.op.name}")(node, array, axes, index)
             else:
                 stage = Stage(
@@ -148,6 +150,20 @@ class Lowering:
         )
         store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
         return Stage(store, scores.type.numel * (30 + _typical(node.shape[-1])), attention=attention)
+
+    def _mix(self, node: Node, array: Array, axes: tuple[Axis, ...], index: Index) -> Stage:
+        (scores, *values), (causal, transposed) = node.inputs, node.sig.attrs
+        size = scores.shape[-2 if transposed else -1]
+        other = self.addressing.axis(sizes.common(size, values[0].shape[-2]) if values else size, index[0])
+        pair = (other.poly, index[-2]) if transposed else (index[-2], other.poly)
+        tile = self._broadcast(scores, (*index[:-2], *pair), None)
+        mixed = self._broadcast(values[0], (*index[:-2], other.poly, index[-1]), None) if values else tile
+        row, feature = map(_axis_of, index[-2:])
+        parts = Attention(row, other, feature, tile, mixed, None, causal, node.op.name, transposed)
+        store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
+        return Stage(store, scores.type.numel * (30 + _typical(node.shape[-1])), attention=parts)
+
+    _log_total = _mix
 
     def _scan(self, node: Node, array: Array, axes: tuple[Axis, ...], index: Index) -> Stage:
         how, dim = node.sig.attrs

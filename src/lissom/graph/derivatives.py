@@ -124,8 +124,7 @@ def _put(node: Node, which: int, g: Node) -> Node:
 
 
 def _other_factors(x: Node, combine: Callable[[str, Callable[[Node], Node]], Node]) -> Node:
-    """For each factor, the conjugate of the others' product. `combine(how, term)` folds a term of every
-    factor.
+    """For each factor, the conjugate of the others' product. `combine(how, term)` folds a term of each.
 
     Dividing the whole product would fail at a zero, so zeros are counted apart. A lone one among the others
     stays in the formula, as the second derivative needs it.
@@ -176,18 +175,25 @@ def product_gradient(a: Node, b: Node, which: int, g: Node) -> Node:
     return reductions.matmul(layout.transpose(a), g)
 
 
-def _attend(node: Node, which: int, g: Node) -> Node:
+def attend_gradient(node: Node, which: int, g: Node) -> Node:
     scores, values, *weights = node.inputs
-    last = (len(scores.shape) - 1,)
-    peak = reduce("maximum", scores, last, True)
-    powers = (scores - peak.eq(-math.inf).where(0.0, peak)).call("exp")
-    total = reduce("add", powers, last, True)
-    chances = powers * (1 / total.eq(0).where(1.0, total))
+    chances = (scores - reductions.LOG_TOTAL((node.sig.attrs, False), (), scores)).call("exp")
     mixed = chances * weights[0] if weights else chances
     if which == 1:
-        return product_gradient(mixed.cast(values.dtype), values, 1, g)
-    pull = product_gradient(mixed.cast(values.dtype), values, 0, g)
-    return chances * pull if which == 2 else mixed * pull - chances * reduce("add", g * node, last, True)
+        return reductions.MIX((node.sig.attrs, True), (), mixed, g.cast(values.dtype))
+    pull = reductions.matmul(g.cast(values.dtype), layout.transpose(values))
+    if which == 2:
+        return chances * pull
+    return chances * ((pull * weights[0] if weights else pull) - reduce("add", g * node, (-1,), True))
+
+
+def _mix(node: Node, which: int, g: Node) -> Node:
+    (weights, values), (causal, transposed) = node.inputs, node.sig.attrs
+    g = g.cast(values.dtype)
+    if which:
+        return reductions.MIX((causal, not transposed), (), weights, g)
+    rows, columns = (values, g) if transposed else (g, values)
+    return reductions.matmul(rows, layout.transpose(columns))
 
 
 def _flipped(x: Node, dim: int) -> Node:
@@ -235,7 +241,9 @@ _PRIMITIVES: dict[str, Callable[[Node, int, Node], Node]] = {
     "put": _put,
     "reduce": _reduce,
     "matmul": lambda node, which, g: product_gradient(node.inputs[0], node.inputs[1], which, g),
-    "attend": _attend,
+    "attend": attend_gradient,
+    "log_total": lambda node, which, g: g * (node.inputs[0] - node).call("exp"),
+    "mix": _mix,
     "scan": _scan,
 }
 

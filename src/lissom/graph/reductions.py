@@ -81,6 +81,20 @@ def _attend(_: Any, __: Shape, scores: Type, values: Type, *weights: Type) -> Re
 # can be skipped.
 ATTEND = Op("attend", _attend)
 
+
+def _mix(attrs: tuple[bool, bool], _: Shape, weights: Type, values: Type) -> Result:
+    *batch, rows, columns = weights.shape
+    shape = (*batch, columns, rows) if attrs[1] else weights.shape
+    return weights.dtype, product_shape("attention", shape, values.shape)
+
+
+# Attention's backward pass, whose first operands are computed a tile at a time too. `attrs` is (whether tiles
+# above the diagonal can be skipped, whether that operand is transposed).
+# Each row's logsumexp, kept as a dimension of 1, and zero where no score is finite.
+LOG_TOTAL = Op("log_total", lambda _, __, scores: (scores.dtype, (*scores.shape[:-1], 1)))
+MIX = Op("mix", _mix)  # `weights @ values`
+TILED = (ATTEND, LOG_TOTAL, MIX)
+
 NO_FAULT = -(1 << 63)
 
 # Passes its first input through. The second is 0-d: `NO_FAULT`, or the value to put in the message.

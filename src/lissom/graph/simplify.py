@@ -74,6 +74,8 @@ def simplify(roots: Sequence[Node]) -> list[Node]:
             for rule in RULES:
                 new = rule(new) or new
             if new.op not in (LEAF, SCALAR):
-                new = known.setdefault((new.op, new.sig.attrs, new.sig.sizes, new.inputs), new)
+                # A rule may have made a constant of its own, so constants are told apart by value.
+                sources = tuple([x.sig.attrs if x.op is CONST else x for x in new.inputs])
+                new = known.setdefault((new.op, new.sig.attrs, new.sig.sizes, sources), new)
         done[node] = new
     return [done[root] for root in roots]

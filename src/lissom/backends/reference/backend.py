@@ -157,6 +157,13 @@ class _Run:
         exact = np.float64 if node.dtype.is_floating_point else a.dtype
         return (a.astype(exact) @ b.astype(exact)).astype(node.dtype.numpy)
 
+    def dense_log_total(self, node: Node, shape: Shape, scores: Any) -> Any:
+        total = np.logaddexp.reduce(scores, -1, keepdims=True, initial=-np.inf)
+        return np.where(total == -np.inf, 0, total)
+
+    def dense_mix(self, node: Node, shape: Shape, weights: Any, values: Any) -> Any:
+        return (weights.swapaxes(-1, -2) if node.sig.attrs[1] else weights) @ values.astype(weights.dtype)
+
     def dense_attend(self, node: Node, shape: Shape, scores: Any, values: Any, weights: Any = 1) -> Any:
         peak = scores.max(-1, keepdims=True, initial=-np.inf)
         powers = np.exp(scores.astype(np.float64) - np.where(peak == -np.inf, 0, peak))
