@@ -31,7 +31,9 @@ class Sweep:
         self.stage, self.addressing, self.target = stage, addressing, target
         axes = tuple(axis for axis in stage.store.axes if axis is not parts.feature)
         # Local tiles always span a whole block of rows. Memory is read for the `present` ones only.
-        self.outer, self.present, self.rows = transforms.row_blocks(axes, parts.query, target.queries, addressing)
+        self.outer, self.present, self.rows = transforms.row_blocks(
+            axes, parts.query, target.queries, addressing
+        )
         self.row = Axis(target.queries)
         others, self.feature = ir.rebind([parts.key, parts.feature], self.rows)
         first, count, top = 0, others.extent, self.rows(parts.query.poly) - self.present.poly
