@@ -270,3 +270,14 @@ def test_ragged_windows(mode):
     parts = x[:, 0], x[:, -1], x[:, 1:], x[:, -2:], x[:, ::2], x[1], x[:1]
     sum(part.sum() * 10**number for number, part in enumerate(parts)).backward()
     assert x.grad.tolist() == [[1010001, 1001100, 1011110], [111011]]
+
+
+def test_inference_tensors():
+    def program(lib):
+        x = leaf(lib, 1.0, 2.0)
+        with lib.inference_mode():
+            made, view = x * 2, x[0]
+        tensors = x, made, view, made[0], made.detach(), made + 1
+        return [lib.tensor([y.is_inference() for y in tensors] + [made.requires_grad])]
+
+    in_both(program)

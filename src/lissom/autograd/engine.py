@@ -115,7 +115,7 @@ def backward(
     found = _run(tensors, grad_tensors, targets, retain_graph, create_graph)
     with set_grad_enabled(create_graph):
         for edge, gradient in found.items():
-            x = edge.keeper and edge.keeper()
+            x = edge.keeper() if edge.keeper else None
             if x is not None and x.requires_grad:
                 if x._grad is None:
                     x._grad = gradient.clone()  # it may be the user's tensor, or another leaf's gradient

@@ -7,10 +7,19 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from lissom.handles.tensor import INFERRING
+
 
 class _Mode(threading.local):
     enabled = True
-    inference = False
+
+    @property
+    def inference(self) -> bool:
+        return threading.get_ident() in INFERRING
+
+    @inference.setter
+    def inference(self, value: bool) -> None:
+        (INFERRING.add if value else INFERRING.discard)(threading.get_ident())
 
 
 MODE = _Mode()
@@ -66,7 +75,7 @@ class enable_grad(_Setting):
 
 
 class inference_mode(_Setting):
-    """Records no gradients. Tensors made inside are ordinary ones."""
+    """Records no gradients. Tensors made inside say `is_inference()`, and are otherwise ordinary."""
 
     def __init__(self, mode: bool = True) -> None:
         self.enabled, self.inference = not mode, mode

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lissom.graph import layout, windows
-from lissom.graph.derivatives import LENGTHS, RULES, attend_gradient, conjugate, zeros
+from lissom.graph.derivatives import LENGTHS, RULES, attend_gradient, conjugate, pull_back, zeros
 from lissom.graph.layout import iota
 from lissom.graph.node import Node, Op, const
 from lissom.graph.partials import sign
@@ -88,6 +88,16 @@ def _logsumexp(op: Reduction, attrs: Any, _: Shape, which: int, g: Node, x: Node
     dims, keepdim, working = attrs[:3]
     g, x = (g if keepdim else _with_dims(g, dims)).cast(working.compute), x.cast(working.compute)
     return g * conjugate(x - op.formula(x, dims)).call("exp")
+
+
+@_rule(Op, "running")
+def _running(op: Any, attrs: Any, _: Shape, which: int, g: Node, x: Node) -> Node | None:
+    """A complex logcumsumexp splits its terms by sign, which loses the slope of a real one. Turning them all
+    by one angle moves them off that edge, and changes no derivative."""
+    if attrs[1] != "logaddexp" or not x.dtype.is_complex:
+        return None
+    turned = x.call("real").call("complex", x.call("imag") + math.log(math.pi))
+    return pull_back(op.expand(attrs, (), turned), g, [x], 0)
 
 
 @_rule(Reduction, "max", "min")

@@ -79,7 +79,7 @@ class Accumulate(Edge):
 
     @property
     def variable(self) -> Tensor | None:
-        return self.keeper and self.keeper()
+        return self.keeper() if self.keeper else None
 
     def name(self) -> str:
         return "AccumulateGrad"

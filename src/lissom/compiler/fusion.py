@@ -155,7 +155,7 @@ def _inlines(
     if node.op in WHOLE:
         return False
     if node.op in (ELEMENTWISE, MATMUL) and all(way.path in _IN_TILES and not way.repeats for way in ways):
-        # However many kernels read them, scores are not stored. Only those of the backward pass take several dots.
+        # However many kernels read them, scores are not stored. The forward kernel takes one dot only.
         return node.op is ELEMENTWISE or not any(
             way.root.op is ATTEND and (way.root in has_product or way.path != ("scores",)) for way in ways
         )

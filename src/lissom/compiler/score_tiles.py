@@ -1,7 +1,7 @@
 """The tile programs of attention's backward pass. Each works out the scores again, a tile at a time.
 
-A task takes a block of the result's rows: queries, or for the gradients of keys and values, keys. It meets the
-other side a block at a time. Tiles are laid out as in `attention`.
+A task takes a block of the result's rows: queries, or for the gradients of keys and values, keys. It meets
+the other side a block at a time. Tiles are laid out as in `attention`.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from lissom.shapes.dtypes import dtype
 
 
 class Sweep:
-    """A task's loop over tiles of scores. `start` runs once, and `step` for each tile, which is in `scores`."""
+    """A task's loop. `start` runs once, and `step` for each tile, which it first puts in `scores`."""
 
     def __init__(self, stage: Stage, addressing: Addressing, target: Target) -> None:
         parts = stage.attention

@@ -88,11 +88,11 @@ def _mix(attrs: tuple[bool, bool], _: Shape, weights: Type, values: Type) -> Res
     return weights.dtype, product_shape("attention", shape, values.shape)
 
 
-# Attention's backward pass, whose first operands are computed a tile at a time too. `attrs` is (whether tiles
-# above the diagonal can be skipped, whether that operand is transposed).
-# Each row's logsumexp, kept as a dimension of 1, and zero where no score is finite.
+# For attention's backward pass: each row's logsumexp (zero where no score is finite), and `weights @ values`.
+# Their first operand is computed a tile at a time too. `attrs` is (whether tiles above its diagonal can be
+# skipped, whether it is transposed).
 LOG_TOTAL = Op("log_total", lambda _, __, scores: (scores.dtype, (*scores.shape[:-1], 1)))
-MIX = Op("mix", _mix)  # `weights @ values`
+MIX = Op("mix", _mix)
 TILED = (ATTEND, LOG_TOTAL, MIX)
 
 NO_FAULT = -(1 << 63)
