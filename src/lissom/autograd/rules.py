@@ -106,7 +106,7 @@ def _extreme(op: Op, attrs: Any, _: Shape, which: int, g: Node, x: Node) -> Node
     dims, keepdim = attrs[:2]
     if not dims:
         return g
-    place = extremes._position_of(x.cast(x.dtype.compute), dims, f"{op.name}imum")
+    place = extremes.position_of(x.cast(x.dtype.compute), dims, f"{op.name}imum")
     return iota(x.shape, dims[0]).eq(place).where(g if keepdim else _with_dims(g, dims), 0.0)
 
 
@@ -127,7 +127,7 @@ def _select(op: Op, attrs: Any, values: Shape, which: int, g: Node, x: Node) -> 
     dim, from_end = attrs
     if dim == 0 and x.type.ragged:
         return None
-    place = windows._first(x, dim, values[0], from_end, len(x.shape))
+    place = windows.window_start(x, dim, values[0], from_end, len(x.shape))
     return iota(x.shape, dim).eq(place).where(_with_dims(g, (dim,)), 0.0)
 
 
@@ -136,7 +136,7 @@ def _slice(op: Op, attrs: Any, values: Shape, which: int, g: Node, x: Node) -> N
     dim, from_end = attrs
     if len(values) > 2:
         return None
-    index = iota(x.shape, dim) - windows._first(x, dim, values[0], from_end, len(x.shape))
+    index = iota(x.shape, dim) - windows.window_start(x, dim, values[0], from_end, len(x.shape))
     return layout.gather_along(g, dim, x.shape, index, once=True)
 
 

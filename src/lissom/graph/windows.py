@@ -14,7 +14,7 @@ from lissom.shapes.dtypes import dtype
 from lissom.shapes.sizes import Shape
 
 
-def _first(x: Node, dim: int, start: Any, from_end: bool, rank: int) -> Node:
+def window_start(x: Node, dim: int, start: Any, from_end: bool, rank: int) -> Node:
     """Where a window begins. One counted from the end of a short row begins at the row's start."""
     return (layout.length(x.shape[dim], rank) - size(start)).call("maximum", 0) if from_end else size(start)
 
@@ -35,7 +35,7 @@ def _slice(attrs: tuple[int, bool], values: Shape, x: Node) -> Node:
     if len(values) > 2 and not sizes.is_ragged(values[2]):
         index = index * size(values[2])
     return layout.gather_along(
-        x, dim, shape, index + _first(x, dim, values[0], from_end, len(shape)), trusted=True, once=True
+        x, dim, shape, index + window_start(x, dim, values[0], from_end, len(shape)), trusted=True, once=True
     )
 
 
@@ -52,7 +52,7 @@ def _select_shape(attrs: tuple[int, bool], values: Shape, x: Type) -> Result:
 def _select(attrs: tuple[int, bool], values: Shape, x: Node) -> Node:
     (dim, from_end), shape = attrs, _select_shape(attrs, values, x.type)[1]
     indices = [iota(shape, other) for other in range(len(shape))]
-    indices.insert(dim, _first(x, dim, values[0], from_end, len(shape)))
+    indices.insert(dim, window_start(x, dim, values[0], from_end, len(shape)))
     return layout.gather(x, shape, indices, trusted=True, once=True)
 
 

@@ -15,7 +15,7 @@ from lissom.ops.registry import FUNCTIONS, numpy_names, public
 from lissom.shapes.dtypes import int64
 
 
-def _position_of(x: Node, dims: Dims, how: str) -> Node:
+def position_of(x: Node, dims: Dims, how: str) -> Node:
     """The first place of the extreme, or of a NaN; -1 where there are no elements."""
     index = layout.iota(x.shape, dims[0]) if len(dims) == 1 else layout.POSITIONS(None, x.shape)
     found = x.eq(reduce(how, x, dims, True)) | x.ne(x)
@@ -26,7 +26,7 @@ def _position_of(x: Node, dims: Dims, how: str) -> Node:
 _VALUE = {"maximum": plain("amax", "maximum"), "minimum": plain("amin", "minimum")}
 # The same values. A gradient is shared between ties by the ops above, and goes to one index by these.
 _CHOSEN = {"maximum": plain("max", "maximum"), "minimum": plain("min", "minimum")}
-_POSITION = Reduction("argmax", _position_of)
+_POSITION = Reduction("argmax", position_of)
 _MAX, _MIN = (return_types.define(name, "values", "indices") for name in ("max", "min"))
 _AMINMAX = return_types.define("aminmax", "min", "max")
 
