@@ -96,7 +96,8 @@ def mean_pooled(form, model):
     sdpa = lib.nn.functional.scaled_dot_product_attention
 
     def attend(qkv, heads, dropout, mask=None):
-        q, k, v = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in qkv.chunk(3, -1))
+        parts = [part.contiguous() if layout == "jagged" else part for part in qkv.chunk(3, -1)]
+        q, k, v = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in parts)
         return sdpa(q, k, v, mask, dropout).transpose(1, 2).flatten(2)
 
     def pad(rows):
@@ -122,14 +123,23 @@ def mean_pooled(form, model):
             result = attend(spread.view(*real.shape, -1), heads, dropout, real[:, None, None])
             return result.flatten(0, 1).index_select(0, places)
 
-        x = model(ids, position, attend_padded)
+        return row_means(model(ids, position, attend_padded), row, real)
+
+    def row_means(x, row, real):
         return x.new_zeros(len(real), x.shape[1]).index_add(0, row, x) / real.sum(1, keepdim=True)
 
     def jag(rows):
-        ids, _, position, real = pack(rows)
+        ids, row, position, real = pack(rows)
         offsets = lib.tensor([0, *itertools.accumulate(map(len, rows))])
         bounds = {"min_seqlen": min(map(len, rows)), "max_seqlen": real.shape[1]}
-        return [lib.nested.nested_tensor_from_jagged(x, offsets, **bounds) for x in (ids, position)]
+        return (
+            *[lib.nested.nested_tensor_from_jagged(x, offsets, **bounds) for x in (ids, position)],
+            row,
+            real,
+        )
+
+    def jagged(ids, positions, row, real):  # the gradient of a jagged `mean(1)` fails
+        return row_means(model(ids, positions, attend).values(), row, real)
 
     def nest(rows):
         ids = lib.nested.nested_tensor(rows)
@@ -138,7 +148,7 @@ def mean_pooled(form, model):
     def ragged(ids, positions):
         return model(ids, positions, attend).mean(1)
 
-    prepare, forward = {"Lissom": (nest, ragged), "jagged": (jag, ragged), "packed": (pack, packed)}.get(
+    prepare, forward = {"Lissom": (nest, ragged), "jagged": (jag, jagged), "packed": (pack, packed)}.get(
         layout, (pad, padded)
     )
     forward = compiled_if_asked(form, forward, dynamic=True)
