@@ -37,8 +37,9 @@ globals().update(_formats.BY_NAME)
 from lissom import nn, optim, utils  # noqa: E402  (they are written with the names above)
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
 
-    def __getattr__(name: str) -> Any: ...
+    __getattr__: Callable[[str], Any]  # a `def` is resolved too late for the modules that import this one
 
 
 __all__ = [

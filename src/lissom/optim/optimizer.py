@@ -45,7 +45,7 @@ class Optimizer:
         given = param_group["params"]
         if isinstance(given, set):
             raise TypeError("parameters need a fixed order, so they cannot come as a set")
-        params = [given] if isinstance(given, ls.Tensor) else list(given)
+        params: list[Any] = [given] if isinstance(given, ls.Tensor) else list(given)
         if params and all(isinstance(entry, tuple) for entry in params):
             param_group["param_names"] = [name for name, _ in params]
             params = [parameter for _, parameter in params]

@@ -74,7 +74,7 @@ class _Segment:
 
     def gradients(self, saved: Sequence[ls.Tensor], grads: Sequence[ls.Tensor]) -> list[ls.Tensor | None]:
         """Those of `saved`, which are the tensor arguments and then the leaves that the function captured."""
-        state = vars(ls.default_generator)
+        state: Any = vars(ls.default_generator)
         present = dict(state)
         state.update(self.random)
         try:
