@@ -55,10 +55,11 @@ class Expr(Arithmetic):
     - any name in `graph.elementwise`: that function of `args`
     """
 
-    __slots__ = ("__weakref__", "args", "detail", "dtype", "free", "index", "kind")
+    __slots__ = ("__weakref__", "args", "children", "detail", "dtype", "free", "index", "kind")
     kind: str
     dtype: dtype
     args: tuple[Expr, ...]
+    children: tuple[Expr, ...]  # the arguments, and the expressions inside indices and extents
     index: tuple[Int, ...]
     detail: Any
     free: frozenset[Symbol]
@@ -85,6 +86,8 @@ def _make(
         expr.free = NOTHING.union(*[arg.free for arg in args], *map(algebra.free, index))
         if kind in REDUCTIONS:
             expr.free = expr.free - {detail[1]} | algebra.free(detail[1].extent)
+        indices = (detail[1].extent,) if kind in REDUCTIONS else index
+        expr.children = (*args, *computed_in(*indices)) if indices else args
     return expr
 
 
@@ -230,7 +233,8 @@ class Rewrite(Substitution):
     def expr(self, expr: Expr) -> Expr:
         result = self.done.get(expr)
         if result is None:
-            args, index = tuple([self.expr(arg) for arg in expr.args]), tuple(map(self, expr.index))
+            args = tuple([self.expr(arg) for arg in expr.args])
+            index = tuple(map(self, expr.index)) if len(expr.children) > len(args) else expr.index
             same = args == expr.args and index == expr.index
             result = self.done[expr] = self.rule(expr if same else rebuild(expr, args, index, expr.detail))
         return result
@@ -250,16 +254,13 @@ class Rewrite(Substitution):
 
 
 def swapped(value: Expr, old: Expr, new: Expr) -> Expr:
-    return Rewrite(lambda part: new if part is old else part).expr(value)
+    rewrite = Rewrite(lambda part: part)
+    rewrite.done[old] = new
+    return rewrite.expr(value)
 
 
 def computed_in(*indices: Int) -> list[Expr]:
     return [atom.expr for index in indices for atom in algebra.atoms(index) if isinstance(atom, Computed)]
-
-
-def children(expr: Expr) -> list[Expr]:
-    indices = (expr.detail[1].extent,) if expr.kind in REDUCTIONS else expr.index
-    return [*expr.args, *computed_in(*indices)]
 
 
 def walk(*roots: Expr, into_reductions: bool = True) -> Iterator[Expr]:
@@ -269,7 +270,7 @@ def walk(*roots: Expr, into_reductions: bool = True) -> Iterator[Expr]:
     for expr in order:
         yield expr
         if into_reductions or expr.kind not in REDUCTIONS:
-            for child in children(expr):
+            for child in expr.children:
                 if child not in seen:
                     seen.add(child)
                     order.append(child)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -14,6 +15,7 @@ from lissom.shapes.algebra import Substitution
 LARGEST_GROUP = 24
 
 
+@functools.lru_cache(maxsize=4 * LARGEST_GROUP)  # a group's members are asked again for each that joins
 def loads(store: Store) -> list[Expr]:
     return [part for part in expr.walk(*store.roots()) if part.kind == "load"]
 

@@ -165,6 +165,7 @@ class Clock:
 
 CLOCK = Clock()
 BYTES_A_TICK = 1 << 16
+TICKS_AN_INPUT = 32  # work on a new batch is planned anew, so a loop over batches is cut sooner
 NEVER = sys.maxsize
 
 

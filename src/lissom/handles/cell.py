@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lissom.backends.interface import Buffer
-from lissom.graph.node import BYTES_A_TICK, CLOCK, Node, Type, leaf, type_of
+from lissom.graph.node import BYTES_A_TICK, CLOCK, TICKS_AN_INPUT, Node, Type, leaf, type_of
 from lissom.handles.view import View
 from lissom.runtime.budget import attend
 from lissom.runtime.devices import BACKENDS, LOCK
@@ -21,7 +21,7 @@ _NO_DATA = Buffer()  # of the leaves on the meta device
 
 def upload(array: NDArray[Any], type: Type) -> Node:
     """A leaf with a copy of `array`, whose elements are in storage order."""
-    CLOCK.now += array.nbytes // BYTES_A_TICK
+    CLOCK.now += TICKS_AN_INPUT + array.nbytes // BYTES_A_TICK
     return leaf(type, _NO_DATA if type.device is META else BACKENDS[type.device].upload(array))
 
 

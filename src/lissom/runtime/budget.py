@@ -7,7 +7,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 
-from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, Node
+from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, TICKS_AN_INPUT, Node
 from lissom.runtime import callers
 from lissom.runtime.devices import LOCK
 from lissom.runtime.evaluate import evaluate, read, walk
@@ -58,7 +58,7 @@ def _weigh(node: Node) -> tuple[list[Node], int]:
         if part.op is not LEAF:
             ticks += bool(part.inputs)
         elif count <= reads[id(part)]:
-            ticks += part.type.nbytes // BYTES_A_TICK
+            ticks += TICKS_AN_INPUT + part.type.nbytes // BYTES_A_TICK
     return nodes, ticks
 
 

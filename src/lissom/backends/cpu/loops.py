@@ -34,7 +34,7 @@ class Loops(Values):
             ):
                 self.places(part.detail, part.index, site.at(axis, 0))  # shared with the loop's own
             if part.kind not in REDUCTIONS:  # its loop may not run, and then its loads must not either
-                fresh = [child for child in expr.children(part) if child not in seen]
+                fresh = [child for child in part.children if child not in seen]
                 seen.update(fresh)
                 pending += fresh
 
