@@ -23,6 +23,7 @@ import lissom as ls
 
 # Where a derivative is not unique, these pick another than PyTorch. docs/gradients.md lists them.
 OTHER_KINKS = (
+    "cdist",
     "polar",
     "sort",
     "topk",

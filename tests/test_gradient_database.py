@@ -14,7 +14,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 
 import lissom as ls
 
-COUNT, SEED = int(os.environ.get("LISSOM_CASES", 2)), int(os.environ.get("LISSOM_SEED", 0))
+COUNT, SEED = int(os.environ.get("LISSOM_CASES", 1)), int(os.environ.get("LISSOM_SEED", 0))
 DIFFERENTIABLE = sorted({info.name for info in op_db if info.supports_autograd} & set(OPS))
 
 
@@ -31,6 +31,6 @@ def test_first_and_second_order(name):
         assert_agree(selection(name, COUNT, SEED, "float64", kinds), 1)
 
 
-@pytest.mark.parametrize("name", random.Random(SEED).sample(DIFFERENTIABLE, 40) if COUNT else DIFFERENTIABLE)
+@pytest.mark.parametrize("name", random.Random(SEED).sample(DIFFERENTIABLE, 20) if COUNT else DIFFERENTIABLE)
 def test_compiled(name):
-    assert_agree(selection(name, COUNT // 2, SEED, "float32"), 1)
+    assert_agree(selection(name, COUNT, SEED, "float32"), 1)

@@ -113,7 +113,7 @@ def _extreme(op: Op, attrs: Any, _: Shape, which: int, g: Node, x: Node) -> Node
 @_rule(Op, "max_pool")
 def _max_pool(op: Any, attrs: Any, _: Shape, which: int, g: Node, x: Node) -> Node:
     kept = len(x.shape) - len(attrs[1])
-    place = pooling._place_of_maximum(attrs, (), x, op.expand(attrs, (), x))
+    place = pooling.place_of_maximum(attrs, (), x, op.expand(attrs, (), x))
     start = zeros(g.dtype.compute, (*x.shape[:kept], math.prod(x.shape[kept:])))
     places = [*(iota(g.shape, dim) for dim in range(kept)), place]
     return layout.reshape(layout.put(start, g.shape, places, g.cast(start.dtype), "add"), x.shape)
@@ -165,7 +165,7 @@ def _norm(op: Op, attrs: Any, normalized: Shape, which: int, g: Node, x: Node, *
     x, g = x.cast(real), g.cast(real) * rest[1].cast(real) if attrs[1] else g.cast(real)
     if attrs[0] == "layer_norm":
         x = x - average(x, dims)
-    scale = normalization._inverse_root(average(x * x, dims), rest[0])
+    scale = normalization.inverse_root(average(x * x, dims), rest[0])
     result = g - x * (average(g * x, dims) * scale * scale)
     return (result - average(g, dims) if attrs[0] == "layer_norm" else result) * scale
 
@@ -217,7 +217,7 @@ def _classes(op: Op, attrs: Any, _: Shape, which: int, g: Node, x: Node, *rest: 
     (name, reduction, smooths), (target, ignored, __, *weight) = attrs, rest
     if which or smooths or target.dtype.is_floating_point:
         return None
-    dim, real = losses._class_dim(x.type), x.dtype.compute
+    dim, real = losses.class_dim(x.type), x.dtype.compute
     chosen = _with_dims(target.cast(int64), (dim,))
     counts = chosen.ne(ignored)
     share = layout.gather(weight[0], chosen.shape, [chosen]).cast(real) if weight else counts.cast(real)

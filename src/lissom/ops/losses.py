@@ -223,7 +223,7 @@ def kl_div(
     return op.of(_reduction(reduction, size_average, reduce), input, target)
 
 
-def _class_dim(x: Type) -> int:
+def class_dim(x: Type) -> int:
     """Ragged batches have their classes last."""
     return len(x.shape) - 1 if x.ragged or len(x.shape) == 1 else 1
 
@@ -231,7 +231,7 @@ def _class_dim(x: Type) -> int:
 def _classes_shape(
     attrs: Any, _: Shape, x: Type, target: Type, ignored: Type, smoothing: Type, *weight: Type
 ) -> Result:
-    (name, reduction, __), dim = attrs, _class_dim(x)
+    (name, reduction, __), dim = attrs, class_dim(x)
     if not x.shape or dim in x.ragged:
         raise ValueError(f"{name}: an input of shape {list(x.shape)} has no dimension of classes")
     shape = (*x.shape[:dim], *x.shape[dim + 1 :])
@@ -254,7 +254,7 @@ def _classes_shape(
 def _classes(
     attrs: Any, _: Shape, x: Node, target: Node, ignored: Node, smoothing: Node, *weight: Node
 ) -> Node:
-    (name, reduction, smooths), dim, real = attrs, _class_dim(x.type), x.dtype.compute
+    (name, reduction, smooths), dim, real = attrs, class_dim(x.type), x.dtype.compute
     rank, classes, scores = len(x.shape), layout.size(x.shape[dim]), x.cast(real)
     shifts = []
     if name == "cross_entropy":

@@ -24,12 +24,12 @@ from lissom.shapes import sizes
 from lissom.shapes.sizes import Shape, wrap_dim
 
 
-def _inverse_root(x: Node, eps: Node) -> Node:
+def inverse_root(x: Node, eps: Node) -> Node:
     return 1 / (x + eps.cast(x.dtype)).call("sqrt")
 
 
 def _scaled(x: Node, dims: tuple[int, ...], eps: Node) -> Node:
-    return x * _inverse_root(average(x * x, dims), eps)
+    return x * inverse_root(average(x * x, dims), eps)
 
 
 def _affine(x: Node, given: Sequence[bool], parts: Sequence[Node]) -> Node:
@@ -168,7 +168,7 @@ def _moment(_: None, __: Shape, x: Node, *mean: Node) -> Node:
 
 def _batch_norm(given: tuple[bool, bool], _: Shape, x: Node, eps: Node, *parts: Node) -> Node:
     mean, variance, *affine = (_by_channel(part.cast(x.dtype.compute), x) for part in parts)
-    scale = _affine(_inverse_root(variance, eps), (given[0], False), affine)
+    scale = _affine(inverse_root(variance, eps), (given[0], False), affine)
     return _affine((x.cast(scale.dtype) - mean) * scale, (False, given[1]), affine).cast(x.dtype)
 
 

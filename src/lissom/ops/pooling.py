@@ -50,7 +50,7 @@ def _maximum(attrs: Any, _: Shape, x: Node) -> Node:
     return over_windows("maximum", _pooled_shape(attrs, (), x.type)[1], attrs[1], term).cast(x.dtype)
 
 
-def _place_of_maximum(attrs: Any, _: Shape, x: Node, peak: Node) -> Node:
+def place_of_maximum(attrs: Any, _: Shape, x: Node, peak: Node) -> Node:
     """The first place that holds the maximum, or the last that holds a NaN, as in PyTorch."""
 
     def term(tap: Tap) -> Node:
@@ -85,7 +85,7 @@ def _mean(attrs: Any, _: Shape, x: Node, *divisor: Node) -> Node:
 
 # `attrs` is (the op's name, the windows), and for a mean whether padding counts.
 _MAXIMUM, _MEAN = Op("max_pool", _pooled_shape, _maximum), Op("avg_pool", _pooled_shape, _mean)
-_PLACE = Op("max_pool_indices", lambda *args: (int64, _pooled_shape(*args)[1]), _place_of_maximum)
+_PLACE = Op("max_pool_indices", lambda *args: (int64, _pooled_shape(*args)[1]), place_of_maximum)
 
 
 def _max_pool(count: int) -> Any:
