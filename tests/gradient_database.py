@@ -54,7 +54,8 @@ def variation(info, dtype, number, sample, kind):
 @functools.lru_cache(16)
 def samples(full_name, dtype):
     info = next(info for info in op_db if info.full_name == full_name)
-    return list(info.sample_inputs("cpu", dtype, requires_grad=True))
+    torch.manual_seed(0)
+    return list(info.sample_inputs_func(info, "cpu", dtype, True))  # `sample_inputs` is slow under pytest
 
 
 def selection(name, count, seed=0, dtypes="float64", kinds="plain"):
