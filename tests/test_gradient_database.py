@@ -14,7 +14,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 
 import lissom as ls
 
-COUNT, SEED = int(os.environ.get("LISSOM_CASES", 1)), int(os.environ.get("LISSOM_SEED", 0))
+COUNT, SEED = int(os.environ.get("LISSOM_CASES", 2)), int(os.environ.get("LISSOM_SEED", 0))
 DIFFERENTIABLE = sorted({info.name for info in op_db if info.supports_autograd} & set(OPS))
 
 
