@@ -74,15 +74,16 @@ def build(graph: Graph, backend: Launcher) -> Executable:
             slots.append(word(sources.source(part), "d" if is_float else "q"))
         kernels.append((listing, tiling, slots, count))
 
+    enough = 2 * backend.processors // 3  # tasks for which large tiles beat small ones
     for listing in planned.kernels:
         if (better := streaming.streamed(listing.kernel)) is not listing.kernel:
             listing = Listing(better)
         tasks, finer = arguments.task_count(listing.kernel.grid), listing.kernel.finer
         if finer:
-            add(listing, f"({tasks} if {tasks} >= {backend.processors} else 0)")
+            add(listing, f"({tasks} if {tasks} >= {enough} else 0)")
             add(
                 Listing(finer),
-                f"({arguments.task_count(finer.grid)} if {tasks} < {backend.processors} else 0)",
+                f"({arguments.task_count(finer.grid)} if {tasks} < {enough} else 0)",
             )
         else:
             add(listing, tasks)

@@ -183,7 +183,7 @@ class Tiling:
                 widths.setdefault(
                     axis, max(min(_power_of_two(axis.bound), 256 if blocked else 64), LEAST_DOT)
                 )
-            depth = self.depth(dot)
+            depth = self.depth(dot, math.prod(widths[axis] for axis in self.sides[dot]))
             widths.setdefault(dot.detail[1], max(min(_power_of_two(dot.detail[1].bound), depth), LEAST_DOT))
         # The axes along which memory is contiguous get their room first.
         places = [flat_index(part.detail, part.index) for part, _ in parts if part.kind == "load"]
@@ -202,9 +202,9 @@ class Tiling:
                 widths[axis] = max(min(most, TILE // taken), 1)
         return widths
 
-    def depth(self, dot: Expr) -> int:
-        """How far one turn of a dot's loop runs: the 128 bytes that shared memory is swizzled in."""
-        return 128 // dot.args[0].dtype.itemsize
+    def depth(self, dot: Expr, area: int) -> int:
+        """How far one turn of a dot's loop runs. A small tile waits for memory, so it asks for more."""
+        return 32 if dot.args[0].dtype.itemsize == 4 else 128 if area <= TILE and not self._accesses else 64
 
     def has_float32_dot(self) -> bool:
         return any(operand.dtype.itemsize == 4 for dot in self.sides for operand in dot.args)
@@ -213,7 +213,7 @@ class Tiling:
         """How many turns of a dot's loop have their loads in flight. Scratch must not be read ahead."""
         if not self.sides or len(self.registers) < len(self._accesses):
             return 1
-        return 2 if self._loop_axes else 3 if self.warps() == 8 else 5
+        return 2 if self._loop_axes else 3 if self.warps() == 8 else 4
 
     def warps(self) -> int:
         largest = max(

@@ -1,0 +1,247 @@
+"""Forward passes on a GPU, against PyTorch's forms of them. Every timed call has lengths not seen before.
+
+Inputs are on the GPU, in each contender's own form, before the clock starts.
+"""
+
+import argparse
+import statistics
+import time
+import warnings
+
+import numpy as np
+import torch
+import torch.nn.functional as TF
+from common import print_table, seconds
+
+import lissom as ls
+import lissom.nn.functional as F
+from lissom.models.bert import BertConfig, BertEncoder
+
+WIDTH, HEADS, LAYERS, LONGEST = 768, 12, 12, 256
+WARMUPS, CALLS = 20, 20
+
+
+def draw_lengths(rng, rows):
+    return np.clip(rng.lognormal(np.log(43), 0.7, rows), 4, LONGEST).astype(np.int64)
+
+
+def on_gpu(array):
+    return torch.as_tensor(array, device="cuda")
+
+
+def offsets_of(lengths):
+    return np.concatenate(([0], lengths.cumsum()))
+
+
+def measure(run, inputs, wait):
+    """Median seconds for a call that is waited for, and mean seconds where only the last one is."""
+    for batch in inputs[:WARMUPS]:
+        run(*batch)
+    wait()
+    alone = [seconds(lambda batch=batch: (run(*batch), wait())) for batch in inputs[WARMUPS:-CALLS]]
+    start = time.perf_counter()
+    for batch in inputs[-CALLS:]:
+        run(*batch)
+    wait()
+    return statistics.median(alone), (time.perf_counter() - start) / CALLS
+
+
+def launched(function):
+    def run(*inputs):
+        result = function(*inputs)
+        ls.cuda.launch(result)
+        return result
+
+    return run
+
+
+def compare(title, ours, peers, nbytes=None):
+    """Each contender is a function and its inputs. A peer must agree with Lissom on the first."""
+    expected = launched(ours[0])(*ours[1][0])
+    expected = torch.tensor((expected.values() if expected.is_nested else expected).float().cpu().numpy())
+    times = {"Lissom": measure(launched(ours[0]), ours[1], torch.cuda.synchronize)}
+    for name, (run, inputs) in peers.items():
+        result = run(*inputs[0]).float().cpu()[: len(expected)]
+        error = ((result - expected).norm() / expected.norm()).item()
+        assert error < 0.03, f"{name} differs from Lissom by {error}"
+        times[name] = measure(run, inputs, torch.cuda.synchronize)
+    rows = [
+        [
+            name,
+            *(f"{part * 1e3:.3f}" for part in pair),
+            *(f"{a / b:.2f}" for a, b in zip(pair, times["Lissom"], strict=True)),
+        ]
+        + ([f"{nbytes / pair[1] / 1e12:.2f}"] if nbytes else [])
+        for name, pair in times.items()
+    ]
+    header = ["", "ms, waited for", "ms, queued", "over Lissom, waited for", "over Lissom, queued"]
+    print_table(title, header + (["TB/s of input, queued"] if nbytes else []), rows)
+
+
+def encode(weights, ids, positions, attend):
+    def norm(x, name):
+        return TF.layer_norm(x, (WIDTH,), weights[f"{name}.weight"], weights[f"{name}.bias"], 1e-12)
+
+    def linear(x, name):
+        return TF.linear(x, weights[f"{name}.weight"], weights[f"{name}.bias"])
+
+    x = TF.embedding(ids, weights["words.weight"]) + weights["token_types.weight"][0]
+    x = norm(x + TF.embedding(positions, weights["positions.weight"]), "norm")
+    for layer in (f"layers.{number}" for number in range(LAYERS)):
+        parts = [part.unflatten(-1, (HEADS, -1)) for part in linear(x, f"{layer}.all").chunk(3, -1)]
+        x = norm(linear(attend(*parts).flatten(-2), f"{layer}.attention_out") + x, f"{layer}.attention_norm")
+        x = norm(
+            linear(TF.gelu(linear(x, f"{layer}.expand")), f"{layer}.contract") + x, f"{layer}.output_norm"
+        )
+    return x
+
+
+def by_heads(q, k, v, mask=None):
+    return TF.scaled_dot_product_attention(*(x.transpose(1, 2) for x in (q, k, v)), mask).transpose(1, 2)
+
+
+def with_graphs(run, inputs):
+    """One CUDA graph for each multiple of 64 tokens, all captured beforehand. Inputs come padded to that."""
+    graphs = {}
+
+    def replay(*batch):
+        graph, held, result = graphs[len(batch[0])]
+        torch._foreach_copy_(held, batch)
+        graph.replay()
+        return result
+
+    padded = [[*(TF.pad(part, (0, -len(part) % 64)) for part in batch[:2]), batch[2]] for batch in inputs]
+    pool = torch.cuda.graph_pool_handle()
+    for size, batch in {len(batch[0]): batch for batch in padded}.items():
+        held, graph = [part.clone() for part in batch], torch.cuda.CUDAGraph()
+        run(*held)
+        with torch.cuda.graph(graph, pool):
+            graphs[size] = graph, held, run(*held)
+    return replay, padded
+
+
+def encoder_peers(model):
+    weights = {name: on_gpu(x.float().cpu().numpy()).bfloat16() for name, x in model.state_dict().items()}
+    for prefix in (f"layers.{number}" for number in range(LAYERS)):
+        for kind in ("weight", "bias"):
+            parts = [weights[f"{prefix}.{name}.{kind}"] for name in ("query", "key", "value")]
+            weights[f"{prefix}.all.{kind}"] = torch.cat(parts)
+
+    def packed(ids, positions, offsets):
+        flash, rest = torch.ops.aten._flash_attention_forward, (LONGEST, LONGEST, 0.0, False, False)
+        return encode(weights, ids, positions, lambda *parts: flash(*parts, offsets, offsets, *rest)[0])
+
+    def padded(ids, positions, mask):
+        return encode(weights, ids, positions, lambda *parts: by_heads(*parts, mask[:, None, None]))[mask]
+
+    def jagged(ids, positions):
+        return encode(weights, ids, positions, by_heads).values()
+
+    compiled = torch.compile(packed, dynamic=True)
+
+    def peers(batches):
+        flat, boxes, nested = [], [], []
+        for ids, lengths in batches:
+            positions = np.concatenate([np.arange(length) for length in lengths])
+            ids, positions, offsets = map(on_gpu, (ids, positions, offsets_of(lengths)))
+            flat.append((ids, positions, offsets.int()))
+            bounds = {"min_seqlen": int(lengths.min()), "max_seqlen": int(lengths.max())}
+            nested.append(
+                [torch.nested.nested_tensor_from_jagged(x, offsets, **bounds) for x in (ids, positions)]
+            )
+            mask = on_gpu(np.arange(lengths.max()) < lengths[:, None])
+            boxes.append([*(x.to_padded_tensor(0) for x in nested[-1]), mask])
+        return {
+            "hand-packed, compiled": (compiled, flat),
+            "the same with CUDA graphs": with_graphs(compiled, flat),
+            "hand-packed": (packed, flat),
+            "padded": (padded, boxes),
+            "jagged": (jagged, nested),
+        }
+
+    return peers
+
+
+def encoder(with_peers):
+    model = BertEncoder(BertConfig("bert", 30522, WIDTH, LAYERS, HEADS, 4 * WIDTH)).to("cuda", ls.bfloat16)
+    ls.sync(*model.parameters())
+    peers = encoder_peers(model) if with_peers else lambda batches: {}
+    for texts in (8, 256):
+        rng = np.random.default_rng(texts)
+        lengths = [draw_lengths(rng, texts) for _ in range(WARMUPS + 2 * CALLS)]
+        batches = [(rng.integers(30522, size=part.sum()), part) for part in lengths]
+        inputs = [
+            [ls.nested.nested_tensor(np.split(ids, part.cumsum()[:-1]), device="cuda")]
+            for ids, part in batches
+        ]
+        tokens = np.mean([part.sum() for part in lengths])
+        compare(f"bfloat16 encoder, {texts} texts, {tokens:.0f} tokens", (model, inputs), peers(batches))
+
+
+def softmax_pooling(lib, x, w):
+    return ((lib.layer_norm(x, (WIDTH,)) * w).sum(-1, keepdim=True).softmax(1) * x).sum(1)
+
+
+def packed_softmax_pooling(values, rows, lengths, w):
+    score = (TF.layer_norm(values, (WIDTH,)) * w).sum(-1)
+    peak = score.new_full(lengths.shape, -torch.inf).scatter_reduce(0, rows, score, "amax")
+    power = (score - peak[rows]).exp()
+    weight = power / torch.zeros_like(peak).index_add(0, rows, power)[rows]
+    return values.new_zeros(len(lengths), WIDTH).index_add(0, rows, weight[:, None] * values)
+
+
+def norm_with_mean(lib, x, w):
+    return lib.layer_norm(x, (WIDTH,), w, w).mean(1)
+
+
+def packed_norm_with_mean(values, rows, lengths, w):
+    total = values.new_zeros(len(lengths), WIDTH).index_add(0, rows, TF.layer_norm(values, (WIDTH,), w, w))
+    return total / lengths[:, None]
+
+
+def pooling(with_peers, rows=4096):
+    rng = np.random.default_rng(0)
+    w, lengths = rng.normal(0, 0.05, WIDTH).astype(np.float32), draw_lengths(rng, rows)
+    values = rng.standard_normal((lengths.sum(), WIDTH), np.float32)
+    our_values, our_w = ls.tensor(values, device="cuda"), ls.tensor(w, device="cuda")
+    values, w = on_gpu(values), on_gpu(w)
+    for form, packed in ((softmax_pooling, packed_softmax_pooling), (norm_with_mean, packed_norm_with_mean)):
+        batches = [rng.permutation(lengths) for _ in range(WARMUPS + 2 * CALLS)]
+        inputs = [
+            (F, ls.nested.nested_tensor_from_jagged(our_values, offsets_of(part)), our_w) for part in batches
+        ]
+        flat = [(values, on_gpu(np.arange(rows).repeat(part)), on_gpu(part), w) for part in batches]
+        bounds = {"min_seqlen": int(lengths.min()), "max_seqlen": int(lengths.max())}
+        nested = [
+            (TF, torch.nested.nested_tensor_from_jagged(values, on_gpu(offsets_of(part)), **bounds), w)
+            for part in batches
+        ]
+        peers = {
+            "hand-packed, compiled": (torch.compile(packed, dynamic=True), flat),
+            "hand-packed": (packed, flat),
+            "jagged, compiled": (torch.compile(form, dynamic=True), nested),
+            "jagged": (form, nested),
+        }
+        title = f"{form.__name__}, float32, {rows} rows, {values.nbytes / 1e6:.0f} MB"
+        compare(title, (form, inputs), peers if with_peers else {}, values.nbytes)
+    copy = measure(
+        torch.empty_like(values).copy_, [[values]] * (WARMUPS + 2 * CALLS), torch.cuda.synchronize
+    )[1]
+    print(f"A copy of the same values moves {2 * values.nbytes / copy / 1e12:.2f} TB/s, read and written")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["encoder", "pooling"])
+    parser.add_argument("--no-peers", action="store_true")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print(f"{ls.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    with torch.no_grad(), ls.no_grad():
+        for work in (encoder, pooling):
+            if options.only in (None, work.__name__):
+                work(not options.no_peers)
+
+
+if __name__ == "__main__":
+    main()
