@@ -1,7 +1,9 @@
-"""Attention as a tile program: a block of queries meets the keys a block at a time, with a running softmax.
+"""Attention as tile programs, forward and backward. Each works out the scores a tile at a time.
 
-Tiles hold the queries in their last dimension, so that the softmax never combines across a vector. With
-`Target.whole_tiles` they come first, so that the weights stay in registers from one dot to the next.
+A task takes a block of the result's rows: queries, or for the gradients of keys and values, keys. It meets
+the other side a block at a time. Tiles hold the rows in their last dimension, so that the softmax never
+combines across a vector. With `Target.whole_tiles` they come first, so that the weights stay in registers
+from one dot to the next.
 """
 
 from __future__ import annotations
@@ -15,7 +17,6 @@ from lissom.compiler.addressing import Addressing
 from lissom.compiler.expr import Array, Axis, Expr
 from lissom.compiler.ir import Kernel, Loop, Statement, Store, Target
 from lissom.compiler.lowering import Stage
-from lissom.compiler.matmul import find_dot, swapped
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Substitution
 from lissom.shapes.dtypes import dtype
@@ -35,74 +36,124 @@ class _Tile:
         return Store(self.array, self.axes, self.index, self.value.lift(value))
 
 
-def kernel(stage: Stage, addressing: Addressing, target: Target) -> Kernel:
-    parts = stage.attention
-    assert parts
-    axes = tuple(axis for axis in stage.store.axes if axis is not parts.feature)
-    outer, present, substitution = transforms.row_blocks(axes, parts.query, target.queries, addressing)
-    all_keys, feature = ir.rebind([parts.key, parts.feature], substitution)
-    count = all_keys.extent
-    if parts.causal:
-        count = algebra.minimum(count, substitution(parts.query.poly) - present.poly + target.queries)
-    key_block, key, key_index = transforms.blocks(count, target.keys)
-    place_keys = Substitution({all_keys: key_index})
+class Sweep:
+    """A task's loop. `step` runs between `start` and `end`, for each tile, which it first puts in `scores`."""
 
-    def placed(value: Expr) -> Expr:
-        return expr.substitute(expr.substitute(addressing.flatten_expr(value), substitution), place_keys)
+    def __init__(self, stage: Stage, addressing: Addressing, target: Target) -> None:
+        parts = stage.attention
+        assert parts
+        self.stage, self.parts, self.addressing, self.target = stage, parts, addressing, target
+        axes = tuple(axis for axis in stage.store.axes if axis is not parts.feature)
+        # Local tiles always span a whole block of rows. Memory is read for the `present` ones only.
+        self.outer, self.present, self.rows = transforms.row_blocks(
+            axes, parts.query, target.queries, addressing
+        )
+        self.row = Axis(target.queries)
+        others, self.feature = ir.rebind([parts.key, parts.feature], self.rows)
+        first: algebra.Int = 0
+        count, top = others.extent, self.rows(parts.query.poly) - self.present.poly
+        if parts.causal and parts.transposed:
+            first, count = top, algebra.maximum(count - top, 0)
+        elif parts.causal:
+            count = algebra.minimum(count, top + target.queries)
+        self.block, self.other, index = transforms.blocks(count, target.keys)
+        self.others = Substitution({others: index + first})
+        self.start: list[Statement] = []
+        self.step: list[Statement] = []
+        self.end: list[Statement] = []
+        self.scores = self.tile(parts.scores.dtype, self.other)
+        self.step.append(self.for_block(self.scores.set(self._without_dots(self.placed(parts.scores)))))
 
-    # Local tiles always span a whole block of queries. Memory is read for the `present` ones only.
-    query = Axis(target.queries)
-    real = parts.scores.dtype
-    hooked, values = placed(parts.scores), placed(parts.values)
+    def _without_dots(self, value: Expr) -> Expr:
+        """Gives each dot of a row with the other side a statement and a tile of its own."""
+        dots = [part for part in expr.walk(value, into_reductions=False) if part.kind == "dot"]
+        for number, dot in enumerate(dots):
+            inner, (ours, theirs) = dot.detail[1], dot.args[:: -1 if self.other in dot.args[0].free else 1]
+            if self.other not in ours.free and self.present not in theirs.free:
+                copy = self.tile(ours.dtype, inner)
+                product = self.tile(dot.dtype, self.other) if number else self.scores
+                self.start += [copy.set(0), self.for_present(copy.set(ours))]
+                self.step.append(product.set(expr.dot(inner, theirs, copy.value)))
+                value = expr.swapped(value, dot, product.value)
+        return value
 
-    def tile(dtype: dtype, axis: Axis) -> _Tile:
-        return _Tile(dtype, query, axis) if target.whole_tiles else _Tile(dtype, axis, query)
+    def placed(self, value: Expr) -> Expr:
+        return expr.substitute(expr.substitute(self.addressing.flatten_expr(value), self.rows), self.others)
 
-    scores, weights = tile(real, key), tile(values.dtype, key)
-    if weights.array.dtype is real:
-        weights = scores
-    peak, new_peak, fade, total = (_Tile(real, query) for _ in range(4))
-    result = tile(real, feature)
+    def tile(self, dtype: dtype, axis: Axis) -> _Tile:
+        return _Tile(dtype, self.row, axis) if self.target.whole_tiles else _Tile(dtype, axis, self.row)
 
-    def for_present(store: Store) -> Store:
-        axes = tuple(present if axis is query else axis for axis in store.axes)
-        return replace(store, axes=axes).substituted(Substitution({query: present.poly}))
+    def for_present(self, store: Store) -> Store:
+        axes = tuple(self.present if axis is self.row else axis for axis in store.axes)
+        return replace(store, axes=axes).substituted(Substitution({self.row: self.present.poly}))
 
-    def for_block(store: Store) -> Store:
-        """Over the whole block if nothing is read for a particular query, which needs no masks."""
-        if any(part.kind == "load" and present in part.free for part in expr.walk(store.value)):
-            return for_present(store)
-        return store.substituted(Substitution({present: query.poly}))
+    def for_block(self, store: Store) -> Store:
+        """Over the whole block if nothing is read for a particular row, which needs no masks."""
+        if any(part.kind == "load" and self.present in part.free for part in expr.walk(store.value)):
+            return self.for_present(store)
+        return store.substituted(Substitution({self.present: self.row.poly}))
 
-    start: list[Statement] = [peak.set(-math.inf), total.set(0), result.set(0)]
-    step: list[Statement] = []
-    dot = find_dot(hooked)
-    if dot and key not in dot.args[0].free and present not in dot.args[1].free:
-        queries = tile(dot.args[0].dtype, dot.detail[1])
-        start += [queries.set(0), for_present(queries.set(dot.args[0]))]
-        step.append(scores.set(expr.dot(dot.detail[1], dot.args[1], queries.value)))
-        hooked = swapped(hooked, dot, scores.value)
-    step.append(for_block(scores.set(hooked)))
+    def kernel(self, value: Expr, *axes: Axis) -> Kernel:
+        """The whole program, which ends by storing `value` over the rows and `axes`."""
+        finish = replace(self.addressing.flatten(self.stage.store), axes=()).substituted(self.rows)
+        finish = self.for_present(replace(finish, axes=(self.row, *axes), value=value))
+        grid, serial = transforms.independent(self.outer)
+        body = (*self.start, Loop(self.block, tuple(self.step)), *self.end, finish)
+        return Kernel(grid, ir.loops(serial, body), self.stage.work)
+
+
+def _running_softmax(sweep: Sweep) -> tuple[_Tile, _Tile, _Tile]:
+    """Turns each tile of scores into exponentials, relative to the highest score so far. Gives that score, the
+    sum of the exponentials, and the factor by which this tile fades what came before."""
+    scores = sweep.scores.value
+    peak, new_peak, fade, total = (_Tile(scores.dtype, sweep.row) for _ in range(4))
 
     def shift(value: Expr) -> Expr:
         return value.eq(-math.inf).where(0.0, value)  # a query that has seen no key yet
 
-    step += [
-        new_peak.set(expr.reduce("maximum", key, scores.value).call("maximum", peak.value)),
+    sweep.start += [peak.set(-math.inf), total.set(0)]
+    sweep.step += [
+        new_peak.set(expr.reduce("maximum", sweep.other, scores).call("maximum", peak.value)),
         fade.set((peak.value - shift(new_peak.value)).call("exp")),
         peak.set(new_peak.value),
-        scores.set((scores.value - shift(peak.value)).call("exp")),
-        total.set(total.value * fade.value + expr.reduce("add", key, scores.value)),
+        sweep.scores.set((scores - shift(peak.value)).call("exp")),
+        total.set(total.value * fade.value + expr.reduce("add", sweep.other, scores)),
     ]
-    if parts.weights:
-        step.append(for_block(scores.set(scores.value * placed(parts.weights))))
-    if weights is not scores:
-        step.append(weights.set(scores.value.cast(values.dtype)))
-    step.append(result.set(result.value * fade.value + expr.dot(key, values, weights.value)))
+    return peak, total, fade
 
-    finish = replace(addressing.flatten(stage.store), axes=()).substituted(substitution)
-    scale = total.value.eq(0).where(0.0, 1 / total.value)
-    finish = replace(finish, axes=(query, feature), value=result.value * total.value)
-    body = (*start, Loop(key_block, tuple(step)), total.set(scale), for_present(finish))
-    grid, serial = transforms.independent(outer)
-    return Kernel(grid, ir.loops(serial, body), stage.work)
+
+def _mixed(sweep: Sweep, fade: _Tile | None = None) -> Expr:
+    """The values, weighted by the tiles of scores and summed."""
+    values, weights = sweep.placed(sweep.parts.values), sweep.scores
+    result = sweep.tile(weights.value.dtype, sweep.feature)
+    if values.dtype is not weights.value.dtype:
+        weights = sweep.tile(values.dtype, sweep.other)
+        sweep.step.append(weights.set(sweep.scores.value.cast(values.dtype)))
+    earlier = result.value * fade.value if fade else result.value
+    sweep.start.append(result.set(0))
+    sweep.step.append(result.set(earlier + expr.dot(sweep.other, values, weights.value)))
+    return result.value
+
+
+def attend(sweep: Sweep) -> Kernel:
+    _, total, fade = _running_softmax(sweep)
+    if sweep.parts.weights:
+        dropped = sweep.scores.value * sweep.placed(sweep.parts.weights)
+        sweep.step.append(sweep.for_block(sweep.scores.set(dropped)))
+    result = _mixed(sweep, fade)
+    sweep.end.append(total.set(total.value.eq(0).where(0.0, 1 / total.value)))
+    return sweep.kernel(result * total.value, sweep.feature)
+
+
+def log_total(sweep: Sweep) -> Kernel:
+    peak, total, _ = _running_softmax(sweep)
+    return sweep.kernel(total.value.eq(0).where(0.0, total.value.call("log") + peak.value))
+
+
+def mix(sweep: Sweep) -> Kernel:
+    return sweep.kernel(_mixed(sweep), sweep.feature)
+
+
+def kernel(stage: Stage, addressing: Addressing, target: Target) -> Kernel:
+    sweep = Sweep(stage, addressing, target)
+    return {"attend": attend, "mix": mix, "log_total": log_total}[sweep.parts.kind](sweep)

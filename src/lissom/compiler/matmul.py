@@ -10,7 +10,7 @@ from lissom.compiler import axes as transforms
 from lissom.compiler import expr, ir
 from lissom.compiler.addressing import Addressing, Packed
 from lissom.compiler.axes import Axes
-from lissom.compiler.expr import Array, Axis, Expr, Rewrite
+from lissom.compiler.expr import Array, Axis, Expr, swapped
 from lissom.compiler.ir import Kernel, Loop, Statement, Store, Target
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Int, Substitution
@@ -18,10 +18,6 @@ from lissom.shapes.algebra import Int, Substitution
 
 def find_dot(value: Expr) -> Expr | None:
     return next((part for part in expr.walk(value, into_reductions=False) if part.kind == "dot"), None)
-
-
-def swapped(value: Expr, old: Expr, new: Expr) -> Expr:
-    return Rewrite(lambda part: new if part is old else part).expr(value)
 
 
 def sides(dot: Expr, axes: Axes) -> tuple[Axis, Axis] | None:

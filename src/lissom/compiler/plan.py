@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from lissom.compiler import attention, grouping, matmul, rows, scan, score_tiles, search, sort
+from lissom.compiler import attention, expr, grouping, matmul, rows, scan, search, sort
 from lissom.compiler.addressing import Addressing, Packed, Table
 from lissom.compiler.expr import Array
 from lissom.compiler.fusion import fuse
@@ -60,9 +60,6 @@ def plan(graph: Graph, target: Target) -> Plan:
         stage, work = group[0], sum(stage.work for stage in group)
         if len(group) > 1:
             kernels.append(rows.fused([stage.store for stage in group], private, work, addressing, target))
-        elif stage.attention and stage.attention.kind != "attend":
-            build = score_tiles.mix if stage.attention.kind == "mix" else score_tiles.log_total
-            kernels.append(build(score_tiles.Sweep(stage, addressing, target)))
         elif stage.attention:
             kernels.append(attention.kernel(stage, addressing, target))
         elif stage.scan:
@@ -95,7 +92,7 @@ def _superseded(stages: list[Stage], outputs: set[Array]) -> set[Array]:
 def _without_thin_dot(stage: Stage) -> Stage:
     dot = matmul.find_dot(stage.store.value)
     if dot and not matmul.sides(dot, stage.store.axes):
-        stage.store = replace(stage.store, value=matmul.swapped(stage.store.value, dot, matmul.as_sum(dot)))
+        stage.store = replace(stage.store, value=expr.swapped(stage.store.value, dot, matmul.as_sum(dot)))
     return stage
 
 
