@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PYTEST_ARGS ?= --numprocesses auto --maxprocesses 8
 BIN := .venv/bin
 
 .PHONY: demo test lint
@@ -22,4 +23,5 @@ $(BIN)/python:
 # One stamp for each extra of pyproject.toml, so that the demo does not wait for PyTorch.
 .venv/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m compileall -q src
 	touch $@

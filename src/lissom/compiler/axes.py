@@ -65,23 +65,32 @@ def merge(axes: Axes, stores: Sequence[Store]) -> tuple[Axes, list[Store]]:
     return axes, stores
 
 
+def reads_along(value: Expr, axis: Axis) -> bool:
+    """Whether one of the largest things that `value` reads is contiguous along `axis`."""
+    indices = [part.index[-1] for part in expr.walk(value) if part.kind == "load" and part.index]
+    spans = [sum(isinstance(symbol, Axis) for symbol in algebra.free(index)) for index in indices]
+    return any(
+        span == max(spans) and algebra.stride(index, axis) == 1
+        for index, span in zip(indices, spans, strict=True)
+    )
+
+
+def _merge_reductions(part: Expr) -> Expr:
+    """Of two like reductions, one inside the other, the contiguous one goes inside; then they may merge."""
+    if not (part.kind == "reduce" and part.args[0].kind == "reduce" and part.args[0].detail[0] == part.detail[0]):
+        return part
+    (how, outer), inner, (value,) = part.detail, part.args[0].detail[1], part.args[0].args
+    if outer not in algebra.free(inner.extent) and reads_along(value, outer) and not reads_along(value, inner):
+        return _merge_reductions(expr.reduce(how, inner, _merge_reductions(expr.reduce(how, outer, value))))
+    merging = _merging(outer, inner, indices_in([value]))
+    return expr.reduce(how, merging[0], expr.substitute(value, merging[1])) if merging else part
+
+
 def merge_own(store: Store) -> Store:
     """Merges what it can among a statement's own axes, and among those of reductions inside one another."""
 
-    def merge_reductions(part: Expr) -> Expr:
-        if (
-            part.kind == "reduce"
-            and part.args[0].kind == "reduce"
-            and part.args[0].detail[0] == part.detail[0]
-        ):
-            (how, outer), inner, (value,) = part.detail, part.args[0].detail[1], part.args[0].args
-            merging = _merging(outer, inner, indices_in([value]))
-            if merging:
-                return expr.reduce(how, merging[0], expr.substitute(value, merging[1]))
-        return part
-
     axes, (merged,) = merge(store.axes, [replace(store, axes=())])
-    return replace(merged, axes=axes, value=Rewrite(merge_reductions).expr(merged.value))
+    return replace(merged, axes=axes, value=Rewrite(_merge_reductions).expr(merged.value))
 
 
 def pack_rows(axes: Axes, addressing: Addressing) -> tuple[Axes, Substitution]:

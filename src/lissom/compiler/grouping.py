@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from lissom.compiler import expr, ir
-from lissom.compiler.expr import Array, Expr
+from lissom.compiler.expr import Array, Axis, Expr
 from lissom.compiler.ir import Kernel, Store
 from lissom.compiler.lowering import Stage
 from lissom.shapes.algebra import Substitution
@@ -47,7 +47,16 @@ def _stands_alone(stage: Stage) -> bool:
     special = any(
         (stage.attention, stage.scan, stage.order, stage.search, stage.ordered is not None, stage.columnwise)
     )
-    return special or any(part.kind == "dot" for part in expr.walk(stage.store.value))
+    parts = list(expr.walk(stage.store.value))
+    return special or any(part.kind == "dot" or _sums_columns(part, stage.store.axes) for part in parts)
+
+
+def _sums_columns(part: Expr, axes: Sequence[Axis]) -> bool:
+    """Whether `part` reduces a transposed input, in which the rows that a group would share lie side by side."""
+    if part.kind != "reduce" or not axes:
+        return False
+    matrices = [load.index for load in expr.walk(*part.args) if load.kind == "load" and len(load.index) > 1]
+    return bool(matrices) and all(index[-1] == axes[0].poly for index in matrices)
 
 
 def _is_elementwise(stages: Sequence[Stage]) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from lissom.compiler import axes as transforms
 from lissom.compiler import expr, ir
 from lissom.compiler.addressing import Addressing
-from lissom.compiler.axes import Axes
+from lissom.compiler.axes import Axes, reads_along
 from lissom.compiler.expr import Array, Axis, Expr, Rewrite
 from lissom.compiler.grouping import loads, shared_depth
 from lissom.compiler.ir import Kernel, Statement, Store, Target
@@ -17,6 +17,7 @@ from lissom.shapes.algebra import Int, Substitution, Symbol
 
 UNKNOWN = 1 << 30  # stands for an extent that has no bound
 WIDE = 256  # the least block of an axis that a reduction runs beside
+FEW = 8  # the outputs in a task of a split reduction, which may turn out to be short
 SQUARE = 64  # the side of a tile that is read along one axis and written along another
 SHORT = 4096  # a reduction up to this long is never split
 
@@ -29,16 +30,6 @@ def _elements(store: Store) -> int:
         return max([1, *((part.detail[1].bound or UNKNOWN) * inside(part.args[0]) for part in reductions)])
 
     return algebra.product(axis.bound or UNKNOWN for axis in store.axes) * inside(store.value)  # type: ignore[return-value]
-
-
-def _reads_along(value: Expr, axis: Axis) -> bool:
-    """Whether one of the largest things that `value` reads is contiguous along `axis`."""
-    indices = [part.index[-1] for part in expr.walk(value) if part.kind == "load"]
-    spans = [sum(isinstance(symbol, Axis) for symbol in algebra.free(index)) for index in indices]
-    return any(
-        span == max(spans) and algebra.stride(index, axis) == 1
-        for index, span in zip(indices, spans, strict=True)
-    )
 
 
 class _Tiling:
@@ -82,7 +73,7 @@ def single(store: Store, work: Int, addressing: Addressing, target: Target) -> l
         for part in list(expr.walk(store.value, into_reductions=False)):
             if part.kind == "reduce" and _is_long(part):
                 partial, total = _split(part, store.axes, target)
-                kernels.append(_tiled(partial, work, addressing, target))
+                kernels.append(_tiled(partial, work, addressing, target, FEW if len(partial.axes) > 1 else 1))
                 store = replace(store, value=expr.swapped(store.value, part, total))
                 work = 4 * total.args[0].detail.shape[0]
     return [*kernels, _tiled(store, work, addressing, target)]
@@ -98,7 +89,7 @@ def _split(reduction: Expr, axes: Axes, target: Target) -> tuple[Store, Expr]:
     there are follows from the sizes alone, so the result does not depend on the number of threads."""
     (how, axis), (value,) = reduction.detail, reduction.args
     kept = [other for other in axes if other in reduction.free]
-    beside = [kept.pop()] if kept and _reads_along(value, kept[-1]) and not _reads_along(value, axis) else []
+    beside = [kept.pop()] if kept and reads_along(value, kept[-1]) and not reads_along(value, axis) else []
     outer, width = (algebra.product(other.extent for other in part) for part in (kept, beside))
     deeper = value.detail[1].extent if value.kind == "reduce" and not value.detail[1].ragged else 1
     count = algebra.minimum(axis.extent * deeper * width // (4 * target.task), axis.extent * deeper // 64)
@@ -111,14 +102,14 @@ def _split(reduction: Expr, axes: Axes, target: Target) -> tuple[Store, Expr]:
     within = Axis(algebra.minimum(length, axis.extent - piece.poly * length))  # the last few may be empty
     value = expr.substitute(value, Substitution({axis: piece.poly * length + within.poly}))
     position: Int = 0
-    for other in (*kept, piece, *beside):
+    for other in (piece, *kept, *beside):
         position = position * other.extent + other.poly
     array = Array(reduction.dtype, (outer * count * width,))
-    partial = Store(array, (*kept, piece, *beside), (position,), expr.reduce(how, within, value))
+    partial = Store(array, (piece, *kept, *beside), (position,), expr.reduce(how, within, value))
     return partial, expr.reduce(how, piece, expr.load(array, (position,)))
 
 
-def _tiled(store: Store, work: Int, addressing: Addressing, target: Target) -> Kernel:
+def _tiled(store: Store, work: Int, addressing: Addressing, target: Target, least: int = 1) -> Kernel:
     axes, (store,) = _enclose(store.axes, [replace(store, axes=())], addressing)
     reductions = [part for part in expr.walk(store.value, into_reductions=False) if part.kind == "reduce"]
     crossing = _crossing_axis(store, axes) if not reductions else None
@@ -132,8 +123,8 @@ def _tiled(store: Store, work: Int, addressing: Addressing, target: Target) -> K
         return Kernel(
             tuple(grid), (replace(store.substituted(Substitution(values)), axes=tuple(tile)),), work
         )
-    beside = axes and any(_reads_along(part.args[0], axes[-1]) for part in reductions)
-    tiling = _Tiling(axes, [store], target.task, WIDE if beside else 1)
+    beside = axes and any(reads_along(part.args[0], axes[-1]) for part in reductions)
+    tiling = _Tiling(axes, [store], target.task, WIDE if beside else least)
     return Kernel(tuple(tiling.outer), (tiling.apply(store),), work)
 
 
