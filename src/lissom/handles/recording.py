@@ -57,7 +57,7 @@ def record(op: Op, attrs: Any, sizes: Shape, *operands: Any, site: Any = None) -
     nodes: tuple[Node, ...] = ()
     types: tuple[Type, ...] = ()
     for x in operands:  # for a few operands, this is quicker than any comprehension
-        node = (type(x) is Tensor and x._node) or operand(x)
+        node = (x._node or x._read()) if isinstance(x, Tensor) else operand(x)
         nodes += (node,)
         types += (node.type,)
     sig = MEMO.get((op, attrs, sizes, types)) or signature(op, attrs, sizes, *types)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import operator
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lissom.backends.interface import Backend, Buffer
@@ -53,7 +55,9 @@ class Structure:
         ]
         self.unheld = [reads[nodes[place]] + _IN_A_LIST for place in self.pending]
         self.variants: dict[tuple[bool, ...], list[Program]] = {}
-        self.first_sizes = [node.sig.sizes for node in nodes]
+        self.first_sizes = [  # a ragged size never counts as changing, and would keep its lengths alive
+            tuple([size if isinstance(size, int) else None for size in node.sig.sizes]) for node in nodes
+        ]
         self.changing: set[symbolic.Slot] = set()
 
     def held(self, nodes: Sequence[Node]) -> tuple[bool, ...]:
@@ -89,6 +93,18 @@ class Structure:
         return Program(nodes, outputs, graph, backend, packed)
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Planning makes many objects that live until it ends, and scanning them would take a fifth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 _structures: dict[tuple[Any, ...], Structure] = {}
 
 
@@ -117,7 +133,8 @@ def _run(nodes: list[Node]) -> Exception | None:
     for program in programs:
         if program.run(nodes):
             return None
-    program = structure.build(nodes, held, backend)
+    with _collector_paused():
+        program = structure.build(nodes, held, backend)
     programs[MOST_PROGRAMS:] = [program]
     if not program.run(nodes):
         raise AssertionError("a new program's guards do not hold for the sizes that it was built from")
