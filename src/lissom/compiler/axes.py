@@ -77,10 +77,16 @@ def reads_along(value: Expr, axis: Axis) -> bool:
 
 def _merge_reductions(part: Expr) -> Expr:
     """Of two like reductions, one inside the other, the contiguous one goes inside; then they may merge."""
-    if not (part.kind == "reduce" and part.args[0].kind == "reduce" and part.args[0].detail[0] == part.detail[0]):
+    if not (
+        part.kind == "reduce" and part.args[0].kind == "reduce" and part.args[0].detail[0] == part.detail[0]
+    ):
         return part
     (how, outer), inner, (value,) = part.detail, part.args[0].detail[1], part.args[0].args
-    if outer not in algebra.free(inner.extent) and reads_along(value, outer) and not reads_along(value, inner):
+    if (
+        outer not in algebra.free(inner.extent)
+        and reads_along(value, outer)
+        and not reads_along(value, inner)
+    ):
         return _merge_reductions(expr.reduce(how, inner, _merge_reductions(expr.reduce(how, outer, value))))
     merging = _merging(outer, inner, indices_in([value]))
     return expr.reduce(how, merging[0], expr.substitute(value, merging[1])) if merging else part

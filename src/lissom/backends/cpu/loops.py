@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from lissom.backends.cpu import vectorise
@@ -16,6 +18,8 @@ from lissom.compiler.expr import REDUCTIONS, Axis, Expr
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Substitution
 from lissom.shapes.dtypes import float32, float64, int32, int64, uint8
+
+UNROLL = 4
 
 
 class Loops(Values):
@@ -47,19 +51,22 @@ class Loops(Values):
         body: Callable[[Site, Carried], Carried],
         carried: Sequence[Value] = (),
         vectors: int = 0,
+        unroll: int = 1,
         prepare: Callable[[Site], None] = lambda _: None,
     ) -> tuple[Integer, Carried]:
         """A loop along `axis` over as much of `span` as whole steps of `vectors` vectors cover. With none it
-        steps by one; with -1 it finishes the span in single, masked vectors."""
+        steps by `unroll`; with -1 it finishes the span in single, masked vectors."""
         start, stop = span
-        step = self.lanes * abs(vectors) or 1
+        step = self.lanes * abs(vectors) or unroll
         if vectors:
             site = replace(site.spread(axis, range(0, step, self.lanes)), along=axis, tail=None, turning=axis)
         else:
             site = replace(site, values=dict(site.values), turning=axis)
 
         def turn(position: Integer, values: Carried) -> Carried:
-            inner = site.at(axis, position)
+            for extra in range(unroll - 1):
+                values = body(site.at(axis, self.add(position, extra)), values)
+            inner = site.at(axis, self.add(position, unroll - 1))
             left = self.add(stop, self.mul(position, -1))
             if vectors < 0 and not (isinstance(left, int) and left >= step):
                 count = self.cast(
@@ -110,6 +117,8 @@ class Loops(Values):
             operands = list(operands[0].args)
         count = len(site.points)
 
+        turns: Iterator[int] = itertools.repeat(0)
+
         def accumulate(inner: Site, totals: Carried) -> Carried:
             # A dot is written point by point, so that each operand is used as soon as it is loaded.
             parts = (
@@ -132,7 +141,8 @@ class Loops(Values):
                 totals[place] = (
                     self.apply("where", inner.tail, new, old) if along_itself and inner.tail else new
                 )
-            self._look_ahead(value, inner)
+            if next(turns) % 2 == 0:  # in unrolled code, every other turn is enough
+                self._look_ahead(value, inner)
             return totals
 
         start = constant(
@@ -140,8 +150,16 @@ class Loops(Values):
         )
         if not along_itself:
             inner = site if beside else replace(site, along=None, tail=None, values={})
-            span, prepare = (0, self.integer(axis.extent, site)), functools.partial(self._look_ahead, value)
-            return self.sweep(axis, span, inner, operands, accumulate, [start] * count, prepare=prepare)[1]
+            stop, prepare = self.integer(axis.extent, site), functools.partial(self._look_ahead, value)
+            position: Integer = 0
+            totals = [start] * count
+            # A full block of a dot is bound by instructions when a core is shared, so its loop is unrolled.
+            for unroll in (UNROLL, 1) if value.kind == "dot" and count >= 8 else (1,):
+                turns = itertools.cycle(range(unroll))
+                position, totals = self.sweep(
+                    axis, (position, stop), inner, operands, accumulate, totals, 0, unroll, prepare
+                )
+            return totals
         vectors = max(min(vectorise.vectors_at_once(operands, 4), (axis.bound or 1 << 20) // self.lanes), 1)
         totals = self.sweep_vectors(axis, site, operands, accumulate, vectors, [start] * (count * vectors))
         return [
