@@ -35,7 +35,7 @@ def compiler_version() -> bytes:
 
 
 def fetch(description: str, build: Callable[[], bytes]) -> bytes:
-    """The code that `build` makes. `description` must say all that it depends on, the compiler's source aside."""
+    """The code that `build` makes. `description` says all that it depends on, but for our own source."""
     key = hashlib.sha256(compiler_version() + description.encode()).digest()
     path = folder() / f"{key.hex()[:40]}.bin"
     COUNTS.compiles += 1
