@@ -103,8 +103,8 @@ class Sweep:
 
 
 def _running_softmax(sweep: Sweep) -> tuple[_Tile, _Tile, _Tile]:
-    """Turns each tile of scores into exponentials, relative to the highest score so far. Gives that score, the
-    sum of the exponentials, and the factor by which this tile fades what came before."""
+    """Turns each tile of scores into exponentials, relative to the highest score so far. Gives that
+    score, the sum of the exponentials, and the factor by which this tile fades what came before."""
     scores = sweep.scores.value
     peak, new_peak, fade, total = (_Tile(scores.dtype, sweep.row) for _ in range(4))
 

@@ -52,7 +52,7 @@ def _stands_alone(stage: Stage) -> bool:
 
 
 def _sums_columns(part: Expr, axes: Sequence[Axis]) -> bool:
-    """Whether `part` reduces a transposed input, in which the rows that a group would share lie side by side."""
+    """Whether `part` reduces a transposed input, whose rows lie side by side in memory."""
     if part.kind != "reduce" or not axes:
         return False
     matrices = [load.index for load in expr.walk(*part.args) if load.kind == "load" and len(load.index) > 1]

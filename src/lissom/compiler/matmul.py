@@ -59,7 +59,7 @@ def _with_packed_weight(store: Store, dot: Expr, constants: Container[Array], ta
 def kernel(
     store: Store, work: Int, constants: Container[Array], addressing: Addressing, target: Target
 ) -> Kernel:
-    """`constants` are the inputs that the program never writes."""
+    """`constants` are the input matrices that the program never writes."""
     dot = find_dot(store.value)
     assert dot
     store = addressing.flatten(_with_packed_weight(store, dot, constants, target))

@@ -45,7 +45,11 @@ def plan(graph: Graph, target: Target) -> Plan:
     outputs = [lowering.arrays[node] for node in fusion.outputs]
     written = {stage.store.array for stage in stages}
     outputs += [array for array in inputs if array in written and array not in outputs]
-    constants = set(inputs) - written - _superseded(stages, set(outputs))
+    constants = (
+        {lowering.arrays[node] for node in graph.inputs if len(node.shape) == 2}
+        - written
+        - _superseded(stages, set(outputs))
+    )
 
     groups = grouping.group(stages)
     used_in: dict[Array, set[int]] = defaultdict(set)

@@ -95,7 +95,7 @@ class Structure:
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Planning makes many objects that live until it ends, and scanning them would take a fifth of its time."""
+    """Planning makes many objects that live until it ends; scanning them would take a fifth of its time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
