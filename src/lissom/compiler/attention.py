@@ -37,7 +37,7 @@ class _Tile:
 
 
 class Sweep:
-    """A task's loop. `step` runs between `start` and `end`, for each tile, which it first puts in `scores`."""
+    """A task's loop. Between `start` and `end`, `step` puts each tile in `scores` and works on it."""
 
     def __init__(self, stage: Stage, addressing: Addressing, target: Target) -> None:
         parts = stage.attention
