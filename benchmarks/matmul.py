@@ -24,7 +24,7 @@ def compare(rows, inner, columns):
     tx, tw, lx, lw = torch.tensor(x), torch.tensor(w), ls.tensor(x), ls.tensor(w)
     calls = {"lissom": lambda: ls.sync(lx @ lw), "torch": lambda: tx @ tw, "numpy": lambda: x @ w}
     count = max(1, int(5e8 / ((rows + 16) * inner * columns)))
-    times = interleave({name: repeated(call, count) for name, call in calls.items()}, rounds=3, calls=2)
+    times = interleave({name: repeated(call, count) for name, call in calls.items()}, rounds=2, calls=3)
     return {name: timing.best / count for name, timing in times.items()}
 
 
