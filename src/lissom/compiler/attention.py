@@ -28,7 +28,7 @@ class _Tile:
     def __init__(self, dtype: dtype, *axes: Axis) -> None:
         self.axes = axes
         self.index = tuple(axis.poly for axis in axes)
-        shape = tuple(axis.bound or (axis.ragged.longest if axis.ragged else axis.extent) for axis in axes)
+        shape = tuple(axis.bound or axis.longest for axis in axes)
         self.array = Array(dtype, shape, local=True)
         self.value = expr.load(self.array, self.index)
 

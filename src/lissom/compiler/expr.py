@@ -26,6 +26,11 @@ class Axis(Symbol):
         self.ragged = ragged  # the ragged size that this axis runs along, if any
 
     @property
+    def longest(self) -> Int:
+        """The extent, or along a ragged size the longest row's."""
+        return self.ragged.longest if self.ragged else self.extent
+
+    @property
     def bound(self) -> int | None:
         """The greatest extent, if one is known now."""
         return int(self.high) + 1 if self.high < 1 << 40 else None

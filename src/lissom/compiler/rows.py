@@ -170,16 +170,12 @@ class _Level:
         place: Int = 0
         count: Int = 1
         for axis in tiling.tile:
-            bound = axis.bound or _longest(axis)
+            bound = axis.bound or axis.longest
             place, count = place * bound + axis.poly, count * bound
         for array in self.locals:
             array.shape = (count, *array.shape[1:])
         tiling.substitution.values[self.place] = place
         return tiling.outer, [tiling.apply(store) for store in stores]
-
-
-def _longest(axis: Axis) -> Int:
-    return axis.ragged.longest if axis.ragged else axis.extent
 
 
 def fused(

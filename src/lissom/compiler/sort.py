@@ -166,7 +166,7 @@ def kernel(stage: Stage, addressing: Addressing) -> Kernel:
     parts = stage.order
     assert parts
     along, entry = parts.along, parts.entry
-    line = _Line(parts.keys.dtype, along.ragged.longest if along.ragged else along.extent)
+    line = _Line(parts.keys.dtype, along.longest)
     body: list[Statement] = [
         assign(line.keys(0, along.poly), addressing.flatten_expr(parts.keys), along),
         assign(line.indices(0, along.poly), expr.from_index(along.poly), along),

@@ -95,7 +95,7 @@ def _at(x: Node, put: Node) -> Node:
     """The elements of `x` at the places that `put` writes."""
     indices = put.inputs[2:]
     if len(indices) == 1 and len(x.shape) != 1:
-        x = layout.pack(layout.arrange(x, sizes.storage_order(x.shape))) if x.type.ragged else x
+        x = layout.as_dense(x)
         x = layout.reshape(x, (x.type.numel,))
     distinct = put.sig.attrs[1]
     return layout.gather(x, put.sig.sizes, indices, trusted=distinct is True, once=bool(distinct))
@@ -160,7 +160,7 @@ def _reduce(node: Node, which: int, g: Node) -> Node:
 
 
 def _as_rows(x: Node) -> Node:
-    x = layout.pack(layout.arrange(x, sizes.storage_order(x.shape))) if x.type.ragged else x
+    x = layout.as_dense(x)
     return layout.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 

@@ -153,6 +153,11 @@ def pack(x: Node) -> Node:
     return x.inputs[0] if x.op is UNPACK else PACK(None, (), x)
 
 
+def as_dense(x: Node) -> Node:
+    """A ragged value's packed values, in storage order; a dense value as it is."""
+    return pack(arrange(x, sizes.storage_order(x.shape))) if x.type.ragged else x
+
+
 def _gather(_: Any, shape: Shape, x: Type, *indices: Type) -> Result:
     sizes.check_shape("gather", shape)
     return x.dtype, shape

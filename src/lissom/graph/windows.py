@@ -65,8 +65,7 @@ def _strided(kinds: tuple[int | None, ...], values: Shape, x: Node) -> Node:
     position = size(offset)
     for dim, kind in enumerate(kinds):
         position = position + iota(shape, dim) * size(strides.pop(0) if kind is None else kind)
-    if x.type.ragged:
-        x = layout.pack(layout.arrange(x, sizes.storage_order(x.shape)))
+    x = layout.as_dense(x)
     return layout.gather(layout.reshape(x, (x.type.numel,)), shape, [position], trusted=True)
 
 
