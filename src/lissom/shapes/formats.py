@@ -29,7 +29,7 @@ def named(name: str) -> Any:
 
 
 class layout(_Named):
-    """`strided` for a dense tensor and `jagged` for a ragged one."""
+    """`strided` for a dense tensor, `jagged` for a ragged one, and the three `sparse_` ones."""
 
 
 class memory_format(_Named):
@@ -42,6 +42,7 @@ class memory_format(_Named):
 
 STRIDED = layout("strided")
 JAGGED = layout("jagged")
+COO, CSR, CSC = (layout(f"sparse_{name}") for name in ("coo", "csr", "csc"))
 
 contiguous_format = memory_format("contiguous_format")
 preserve_format = memory_format("preserve_format")
