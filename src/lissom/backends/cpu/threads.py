@@ -15,8 +15,10 @@ import ctypes
 import functools
 import math
 import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from lissom.backends.cpu import machine
 
@@ -348,6 +350,18 @@ class Pool:
                 )
             self._workers.append(thread)
         self.count = self._words[_POOL["threads"]] = count
+
+    def launches(self, frame: Any) -> Iterator[Callable[[], None]]:
+        """For each kernel of a program in turn, a function that runs it alone."""
+        address = ctypes.addressof(frame)
+
+        def launch() -> None:
+            while self.run(address):
+                pass
+
+        for stop in range(frame[HEADER["launches"]]):
+            frame[HEADER["launches"]] = stop + 1
+            yield launch
 
     def close(self) -> None:
         self._words[_POOL["stop"]] = 1

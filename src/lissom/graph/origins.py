@@ -1,0 +1,64 @@
+"""Ties primitives to the recorded ops that they came from, for `ls.explain` and `ls.profile`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from lissom.graph.node import CONST, LEAF, SCALAR, Node, Op
+
+_UNMARKED = (LEAF, SCALAR, CONST)
+
+
+class Step(NamedTuple):
+    """A recorded node, as plain data that keeps no tensor alive."""
+
+    name: str
+    dtype: str
+    shape: tuple[str, ...]  # each size as Python, in terms of the program's symbols
+    inputs: tuple[int, ...]
+    cheap: bool  # a view, a fill or a node of the tape
+    site: Any  # where the user's code recorded it, if that was noted
+
+
+def name_of(op: Op, attrs: Any) -> str:
+    if op.name == "gradient":
+        return f"{name_of(*attrs[:2])}_backward"
+    if op.name == "elementwise":
+        return attrs[0]
+    return "input" if op is LEAF else op.name
+
+
+def mark(result: Node, place: int) -> None:
+    """Writes a recorded node's place into the `data` of the new primitives that spell it."""
+    stack = [result]
+    while stack:
+        node = stack.pop()
+        if node.data is None and node.sig.op not in _UNMARKED:
+            node.data = place
+            stack += node.inputs
+
+
+def inherit(new: Node, old: Node) -> None:
+    """Passes a mark on to the node that replaces `old`. Work that two ops share goes to the one that is
+    further from the results: a forward op rather than its gradient."""
+    if old.data is not None and new.sig.op not in _UNMARKED and (new.data is None or new.data < old.data):
+        new.data = old.data
+
+
+def steps(nodes: Sequence[Node], built: dict[Node, Node]) -> list[Step]:
+    """One step for each node of a walk, given its spelling with symbolic sizes."""
+    places = {node: place for place, node in enumerate(nodes)}
+    types = {built[node].type for node in nodes}
+    shapes = {type: tuple(map(repr, type.shape)) for type in types}
+    return [
+        Step(
+            name_of(node.op, node.sig.attrs),
+            node.dtype.name,
+            shapes[built[node].type],
+            tuple([places[source] for source in node.inputs]),
+            (node.sig.attrs[0] if node.op.name == "gradient" else node.op).cheap,
+            None if node.op in _UNMARKED else node.data,
+        )
+        for node in nodes
+    ]
