@@ -28,7 +28,7 @@ class Span(NamedTuple):
     cpu: float
 
 
-# Each is called with a program, the values of its symbols, and the span of each kernel. Usually there are none.
+# Each is called with a program, the values of its symbols, and the span of each kernel.
 LISTENERS: list[Callable[[Outline, dict[str, Any], list[Span]], None]] = []
 
 
