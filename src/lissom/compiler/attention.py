@@ -157,3 +157,7 @@ def mix(sweep: Sweep) -> Kernel:
 def kernel(stage: Stage, addressing: Addressing, target: Target) -> Kernel:
     sweep = Sweep(stage, addressing, target)
     return {"attend": attend, "mix": mix, "log_total": log_total}[sweep.parts.kind](sweep)
+
+
+def shared_work(stage: Stage) -> None:
+    return None

@@ -43,7 +43,7 @@ def shared_depth(stores: Sequence[Store]) -> int:
     return _common_prefix([*(store.index for store in stores), *reads])
 
 
-def _stands_alone(stage: Stage) -> bool:
+def stands_alone(stage: Stage) -> bool:
     special = any(
         (stage.attention, stage.scan, stage.order, stage.search, stage.ordered is not None, stage.columnwise)
     )
@@ -59,7 +59,7 @@ def _sums_columns(part: Expr, axes: Sequence[Axis]) -> bool:
     return bool(matrices) and all(index[-1] == axes[0].poly for index in matrices)
 
 
-def _is_elementwise(stages: Sequence[Stage]) -> bool:
+def is_elementwise(stages: Sequence[Stage]) -> bool:
     """Whether the stages have one shape, reduce nothing, and read each other's results in place."""
     stores = [stage.store for stage in stages]
     return (
@@ -92,7 +92,7 @@ def group(stages: Sequence[Stage]) -> list[list[Stage]]:
 
     for stage in stages:
         *others, last = sorted({-1, *(written_in.get(array, -1) for array in arrays_read(stage))})
-        alone = _stands_alone(stage)
+        alone = stands_alone(stage)
         joins = last >= 0 and not alone and last not in closed and len(groups[last]) < LARGEST_GROUP
         if not (joins and shared_depth([member.store for member in (*groups[last], stage)])):
             others, last = [], len(groups)
@@ -107,7 +107,7 @@ def group(stages: Sequence[Stage]) -> list[list[Stage]]:
                 early not in closed
                 and len(both) <= LARGEST_GROUP
                 and can_wait(early, last)
-                and _is_elementwise(both)
+                and is_elementwise(both)
             ):
                 for member in groups[early]:
                     enter(member, last)

@@ -5,20 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from lissom.compiler import attention, expr, grouping, matmul, rows, scan, search, sort
-from lissom.compiler.addressing import Addressing, Packed, Table
+from lissom.compiler import attention, expr, grouping, matmul, memory, ordering, rows, scan, search, sort
+from lissom.compiler.addressing import Addressing
 from lissom.compiler.expr import Array
 from lissom.compiler.fusion import fuse
 from lissom.compiler.ir import Kernel, Target
 from lissom.compiler.listing import Listing
 from lissom.compiler.lowering import Lowering, Stage
 from lissom.graph.symbolic import Graph
-from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Int
-
-# Looking further for memory to reuse would make planning cubic in the number of different sizes.
-SLOTS_TRIED = 6
-SIZES_TRIED = 3
 
 
 @dataclass
@@ -28,6 +23,8 @@ class Plan:
     outputs: list[Array]  # the graph's, then inputs that are overwritten on the way
     slots: list[list[Int]]  # pieces of temporary memory, each as large as the largest of its byte counts
     temporaries: dict[Array, int]  # the slot of every other array
+    reuses: dict[int, int]  # for an output that may be given an input's buffer, that input's number
+    reused_from: int  # the first kernel that would then overwrite an input
 
     @property
     def updates(self) -> dict[int, int]:
@@ -45,19 +42,20 @@ def plan(graph: Graph, target: Target) -> Plan:
     outputs = [lowering.arrays[node] for node in fusion.outputs]
     written = {stage.store.array for stage in stages}
     outputs += [array for array in inputs if array in written and array not in outputs]
-    constants = (
-        {lowering.arrays[node] for node in graph.inputs if len(node.shape) == 2}
-        - written
-        - _superseded(stages, set(outputs))
-    )
+    unchanged, results = set(inputs) - written, set(outputs)
+    # A weight that its optimiser is about to replace would have a packed copy made for one use.
+    constants = {lowering.arrays[node] for node in graph.inputs if len(node.shape) == 2} & unchanged
+    for stage in stages:
+        if stage.store.array in results:
+            constants.difference_update(memory.replaced(stage.store, constants))
 
-    groups = grouping.group(stages)
+    groups = ordering.ordered(grouping.group(stages), attention.shared_work, unchanged, results)
     used_in: dict[Array, set[int]] = defaultdict(set)
     for number, group in enumerate(groups):
         for stage in group:
             for array in (stage.store.array, *grouping.arrays_read(stage)):
                 used_in[array].add(number)
-    private = {array for array, numbers in used_in.items() if len(numbers) == 1} - set(outputs)
+    private = {array for array, numbers in used_in.items() if len(numbers) == 1} - results
 
     kernels: list[Kernel] = []
     for group in groups:
@@ -79,18 +77,11 @@ def plan(graph: Graph, target: Target) -> Plan:
         else:
             kernels += rows.single(addressing.flatten(stage.store), work, addressing, target)
     listings = [Listing(kernel) for kernel in grouping.merge_siblings(kernels)]
-    return Plan(listings, inputs, outputs, *_share_memory(listings, {*inputs, *outputs}))
-
-
-def _superseded(stages: list[Stage], outputs: set[Array]) -> set[Array]:
-    """Arrays that an output of their shape is computed from, element by element. Such a weight is about to be
-    replaced by its optimiser, so a packed copy of it would serve only once."""
-    return {
-        load.detail
-        for store in (stage.store for stage in stages if stage.store.array in outputs)
-        for load in grouping.loads(store)
-        if load.index == store.index and load.detail.shape == store.array.shape
-    }
+    free = unchanged - {lowering.arrays[node] for node in graph.pinned}
+    plain = results - set(inputs) - {stage.store.array for stage in stages if grouping.stands_alone(stage)}
+    successors, start = memory.successors(listings, free, plain, target)
+    reuses = {outputs.index(new): inputs.index(old) for new, old in successors.items()}
+    return Plan(listings, inputs, outputs, *memory.share(listings, {*inputs, *outputs}), reuses, start)
 
 
 def _without_thin_dot(stage: Stage) -> Stage:
@@ -98,39 +89,3 @@ def _without_thin_dot(stage: Stage) -> Stage:
     if dot and not matmul.sides(dot, stage.store.axes):
         stage.store = replace(stage.store, value=expr.swapped(stage.store.value, dot, matmul.as_sum(dot)))
     return stage
-
-
-def _share_memory(kernels: list[Listing], kept: set[Array]) -> tuple[list[list[Int]], dict[Array, int]]:
-    """Gives each temporary a slot that is free from its first kernel to its last."""
-    used = [
-        [
-            part
-            for part in kernel.parameters
-            if isinstance(part, Array) and not isinstance(part, (Table, Packed)) and part not in kept
-        ]
-        for kernel in kernels
-    ]
-    last_use = {array: number for number, arrays in enumerate(used) for array in arrays}
-    slots: list[list[Int]] = []
-    homes: dict[Array, int] = {}
-    vacant: list[int] = []
-    for number, arrays in enumerate(used):
-        for array in arrays:
-            if array not in homes:
-                nbytes = sizes.numel(array.shape) * array.dtype.itemsize
-                # Prefer the slot used last, which is still in cache, among those known to be large enough.
-                roomy = [
-                    slot
-                    for slot in vacant[-SLOTS_TRIED:]
-                    if any(algebra.never_negative(size - nbytes) for size in slots[slot][-SIZES_TRIED:])
-                ]
-                exact = [slot for slot in roomy if nbytes in slots[slot]]
-                if not vacant:
-                    vacant.append(len(slots))
-                    slots.append([])
-                homes[array] = slot = (exact or roomy or vacant)[-1]
-                vacant.remove(slot)
-                if slot not in roomy:
-                    slots[slot].append(nbytes)
-        vacant += [homes[array] for array in arrays if last_use[array] == number]
-    return slots, homes

@@ -1,0 +1,94 @@
+"""Memory that is used twice: slots that temporaries share, and outputs that take over an input's buffer."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from lissom.compiler import expr, grouping, ir
+from lissom.compiler.addressing import Packed, Table
+from lissom.compiler.expr import Array
+from lissom.compiler.ir import Store, Target
+from lissom.compiler.listing import Listing
+from lissom.shapes import algebra, sizes
+from lissom.shapes.algebra import Int
+
+# Looking further for memory to reuse would make planning cubic in the number of different sizes.
+SLOTS_TRIED = 6
+SIZES_TRIED = 3
+
+
+def replaced(store: Store, inputs: Collection[Array]) -> list[Array]:
+    """The inputs of its own type that a statement reads element by element, as an optimiser does a weight."""
+    return [
+        load.detail
+        for load in grouping.loads(store)
+        if load.detail in inputs
+        and load.index == store.index
+        and (load.dtype, load.detail.shape) == (store.array.dtype, store.array.shape)
+    ]
+
+
+def successors(
+    kernels: Sequence[Listing], inputs: set[Array], outputs: set[Array], target: Target
+) -> tuple[dict[Array, Array], int]:
+    """The input that each of `outputs`, all written once, may overwrite, and the first kernel that does.
+
+    Only a closing run of elementwise kernels does this. It is brief, and until then a program can be stopped.
+    """
+    found: dict[Array, Array] = {}
+    unspoken = set(inputs)
+    for number in reversed(range(len(kernels))):
+        stores, before = list(ir.stores(kernels[number].kernel.body)), len(found)
+        if any(part.kind in expr.REDUCTIONS for store in stores for part in expr.walk(store.value)):
+            return found, number + 1
+        for store in reversed(stores):
+            if store.array in outputs:
+                for array in replaced(store, unspoken):
+                    reads = [(x, load) for x in stores for load in grouping.loads(x) if load.detail is array]
+                    # Within a whole tile, two statements may give one element to different threads.
+                    if all(
+                        load.index == store.index and (x is store or not target.whole_tiles)
+                        for x, load in reads
+                    ):
+                        found[store.array] = array
+                        break
+            unspoken -= {load.detail for load in grouping.loads(store)}
+        if len(found) == before:
+            return found, number + 1
+    return found, 0
+
+
+def share(kernels: list[Listing], kept: set[Array]) -> tuple[list[list[Int]], dict[Array, int]]:
+    """Gives each temporary a slot that is free from its first kernel to its last."""
+    used = [
+        [
+            part
+            for part in kernel.parameters
+            if isinstance(part, Array) and not isinstance(part, (Table, Packed)) and part not in kept
+        ]
+        for kernel in kernels
+    ]
+    last_use = {array: number for number, arrays in enumerate(used) for array in arrays}
+    slots: list[list[Int]] = []
+    homes: dict[Array, int] = {}
+    vacant: list[int] = []
+    for number, arrays in enumerate(used):
+        for array in arrays:
+            if array not in homes:
+                nbytes = sizes.numel(array.shape) * array.dtype.itemsize
+                # Prefer the slot used last, which is still in cache, among those known to be large enough.
+                roomy = [
+                    slot
+                    for slot in vacant[-SLOTS_TRIED:]
+                    if any(algebra.never_negative(size - nbytes) for size in slots[slot][-SIZES_TRIED:])
+                ]
+                exact = [slot for slot in roomy if nbytes in slots[slot]]
+                if not vacant:
+                    vacant.append(len(slots))
+                    slots.append([])
+                homes[array] = slot = (exact or roomy or vacant)[-1]
+                vacant.remove(slot)
+                if slot not in roomy:
+                    slots[slot].append(nbytes)
+        vacant += [homes[array] for array in arrays if last_use[array] == number]
+    return slots, homes
