@@ -15,6 +15,7 @@ from lissom.autograd import (
 from lissom.counting import counters
 from lissom.cuda import OutOfMemoryError
 from lissom.handles.tensor import Size, Tensor
+from lissom.inspection import profile
 from lissom.ops import return_types
 from lissom.runtime.budget import eager
 from lissom.runtime.devices import backend, get_num_threads, set_num_threads
@@ -67,6 +68,7 @@ __all__ = [
     "nn",
     "no_grad",
     "optim",
+    "profile",
     "return_types",
     "set_grad_enabled",
     "set_num_threads",

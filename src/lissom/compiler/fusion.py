@@ -102,7 +102,7 @@ def _separate_writes(graph: Graph) -> list[Node]:
             base = node.inputs[0]
             if base in wanted or last_read[base] > position[node] or base in node.inputs[1:]:
                 inputs[0] = _copy(inputs[0])
-        new[node] = node if tuple(inputs) == node.inputs else Node(node.sig, tuple(inputs))
+        new[node] = node if tuple(inputs) == node.inputs else Node(node.sig, tuple(inputs), node.data)
     outputs: dict[Node, None] = {}
     for node in map(new.__getitem__, graph.outputs):
         outputs[_copy(node) if node in outputs or node.op is LEAF else node] = None

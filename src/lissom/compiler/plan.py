@@ -12,6 +12,7 @@ from lissom.compiler.fusion import fuse
 from lissom.compiler.ir import Kernel, Target
 from lissom.compiler.listing import Listing
 from lissom.compiler.lowering import Lowering, Stage
+from lissom.graph.node import Node
 from lissom.graph.symbolic import Graph
 from lissom.shapes.algebra import Int
 
@@ -23,6 +24,7 @@ class Plan:
     outputs: list[Array]  # the graph's, then inputs that are overwritten on the way
     slots: list[list[Int]]  # pieces of temporary memory, each as large as the largest of its byte counts
     temporaries: dict[Array, int]  # the slot of every other array
+    arrays: dict[Node, Array]  # of the stored nodes
     reuses: dict[int, int]  # for an output that may be given an input's buffer, that input's number
     reused_from: int  # the first kernel that would then overwrite an input
 
@@ -81,7 +83,8 @@ def plan(graph: Graph, target: Target) -> Plan:
     plain = results - set(inputs) - {stage.store.array for stage in stages if grouping.stands_alone(stage)}
     successors, start = memory.successors(listings, free, plain, target)
     reuses = {outputs.index(new): inputs.index(old) for new, old in successors.items()}
-    return Plan(listings, inputs, outputs, *memory.share(listings, {*inputs, *outputs}), reuses, start)
+    slots, homes = memory.share(listings, {*inputs, *outputs})
+    return Plan(listings, inputs, outputs, slots, homes, lowering.arrays, reuses, start)
 
 
 def _without_thin_dot(stage: Stage) -> Stage:

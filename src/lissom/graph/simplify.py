@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lissom.graph import layout
+from lissom.graph import layout, origins
 from lissom.graph.node import CONST, ELEMENTWISE, LEAF, SCALAR, Node, const, const_value, topological
 from lissom.graph.reductions import CHECKED
 
@@ -77,5 +77,6 @@ def simplify(roots: Sequence[Node]) -> list[Node]:
                 # A rule may have made a constant of its own, so constants are told apart by value.
                 sources = tuple([x.sig.attrs if x.op is CONST else x for x in new.inputs])
                 new = known.setdefault((new.op, new.sig.attrs, new.sig.sizes, sources), new)
+            origins.inherit(new, node)
         done[node] = new
     return [done[root] for root in roots]
