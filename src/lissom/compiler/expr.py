@@ -56,7 +56,8 @@ class Expr(Arithmetic):
     - index: the int64 value of `index[0]`
     - load: array `detail` at `index`; zero where the optional mask `args[0]` is false
     - reduce: `args[0]` combined over an axis; `detail` is (add, mul, maximum or minimum; the axis)
-    - dot: the sum of `args[0] * args[1]` over an axis; `detail` is ("add", the axis)
+    - dot: the sum of `args[0] * args[1]` over an axis; `detail` is ("add", the axis), and `index`
+      holds any promises (see `dot`)
     - any name in `graph.elementwise`: that function of `args`
     """
 
@@ -122,8 +123,15 @@ def reduce(how: str, axis: Axis, value: Expr) -> Expr:
     return _make("reduce", value.dtype, (value,), detail=(how, axis))
 
 
-def dot(axis: Axis, a: Expr, b: Expr) -> Expr:
-    return _make("dot", a.dtype.compute, (a, b), detail=("add", axis))
+def dot(axis: Axis, a: Expr, b: Expr, run: int | None = None, group: int = 1, to: dtype | None = None) -> Expr:
+    """`run` and `group` are promises, which a back end may use to go faster.
+
+    With a `run` of int8 products: no `|b[2i]| + |b[2i + 1]|` exceeds 128, and in each `run` neighbours the
+    products at places 0 and 1 of every four add up to a value that fits int16, as do the others.
+    With a `group`: both operands are read from memory, where each `group` neighbours lie side by side.
+    """
+    promises = (group, run or 0) if run or group > 1 else ()
+    return _make("dot", to or a.dtype.compute, (a, b), promises, ("add", axis))
 
 
 def identity(how: str, dtype: dtype) -> Expr:

@@ -83,6 +83,7 @@ class Listing:
                 head = self._element(expr.detail, expr.index) + (" if " if expr.args else "")
             elif expr.kind in REDUCTIONS:
                 head = f"{expr.kind} {expr.detail[0]} over {self._range(expr.detail[1])} "
+                head += "in groups of {} and runs of {} ".format(*expr.index) if expr.index else ""
             args = f"({', '.join([self._expr(arg) for arg in expr.args])})" if expr.args else ""
             self._say(f"{self._new(expr, 'v')}: {expr.dtype.name} = {head}{args}")
         return self._names[expr]

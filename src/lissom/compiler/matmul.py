@@ -12,6 +12,7 @@ from lissom.compiler.addressing import Addressing, Packed
 from lissom.compiler.axes import Axes
 from lissom.compiler.expr import Array, Axis, Expr, swapped
 from lissom.compiler.ir import Kernel, Loop, Statement, Store, Target
+from lissom.graph import panels
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Int, Substitution
 
@@ -50,10 +51,14 @@ def _with_packed_weight(store: Store, dot: Expr, constants: Container[Array], ta
         if load.index == tuple(axis.poly for axis in axes) and load.detail.shape == tuple(
             axis.extent for axis in axes
         ):
-            packed = expr.load(Packed(load.detail, transposed, target.panel), (inner.poly, column.poly))
+            packed = expr.load(Packed(load.detail, transposed, target.panel), (panels.position(inner.poly, column.poly, inner.extent, (target.panel, 1, 0)),))
             new = expr.dot(inner, dot.args[0], swapped(dot.args[1], load, packed))
             return replace(store, value=swapped(store.value, dot, new))
     return store
+
+
+def kernels(*args):
+    return [kernel(*args)]
 
 
 def kernel(
