@@ -149,7 +149,7 @@ class Lowering:
             node.sig.attrs,
         )
         store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
-        return Stage(store, scores.type.numel * (30 + _typical(node.shape[-1])), attention=attention)
+        return Stage(store, scores.type.numel * (30 + sizes.longest(node.shape[-1])), attention=attention)
 
     def _mix(self, node: Node, array: Array, axes: tuple[Axis, ...], index: Index) -> Stage:
         (scores, *values), (causal, transposed) = node.inputs, node.sig.attrs
@@ -161,7 +161,7 @@ class Lowering:
         row, feature = map(_axis_of, index[-2:])
         parts = Attention(row, other, feature, tile, mixed, None, causal, node.op.name, transposed)
         store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
-        return Stage(store, scores.type.numel * (30 + _typical(node.shape[-1])), attention=parts)
+        return Stage(store, scores.type.numel * (30 + sizes.longest(node.shape[-1])), attention=parts)
 
     _log_total = _mix
 
@@ -191,7 +191,7 @@ class Lowering:
         element = self._broadcast(lines, place, expr.from_index(probe.poly).lt(expr.from_index(length)))
         value = self.value(values, index, None)
         beyond = ~(element.gt(value) if node.sig.attrs else element.ge(value))
-        search = Search(probe, length, _typical(lines.shape[-1]))
+        search = Search(probe, length, sizes.longest(lines.shape[-1]))
         return Stage(
             Store(array, axes, self._stored(node, index), beyond), 100 * node.type.numel, search=search
         )
@@ -332,13 +332,9 @@ def _axis_of(index: Int) -> Axis:
     return axis if isinstance(axis, Axis) else Axis(1)
 
 
-def _typical(size: sizes.Dim) -> Int:
-    return size.longest if sizes.is_ragged(size) else size
-
-
 def _work(node: Node) -> Int:
     if node.op is ELEMENTWISE:
         return elementwise.cost(node.sig.attrs[0]) * node.type.numel
     if node.op is MATMUL:
-        return node.type.numel * _typical(node.inputs[0].shape[-1]) + 4 * node.inputs[1].type.numel
+        return node.type.numel * sizes.longest(node.inputs[0].shape[-1]) + 4 * node.inputs[1].type.numel
     return 3 * node.inputs[0].type.numel if node.op is REDUCE else 0

@@ -16,7 +16,8 @@ from lissom.shapes.sizes import Shape
 
 def window_start(x: Node, dim: int, start: Any, from_end: bool, rank: int) -> Node:
     """Where a window begins. One counted from the end of a short row begins at the row's start."""
-    return (layout.length(x.shape[dim], rank) - size(start)).call("maximum", 0) if from_end else size(start)
+    begin = layout.length(start, rank)
+    return (layout.length(x.shape[dim], rank) - begin).call("maximum", 0) if from_end else begin
 
 
 def _slice_shape(attrs: tuple[int, bool], values: Shape, x: Type) -> Result:
@@ -40,7 +41,8 @@ def _slice(attrs: tuple[int, bool], values: Shape, x: Node) -> Node:
 
 
 # `attrs` is (dimension, whether the start counts from the end). `sizes` are the start and the count, the step
-# unless it is 1, and when rows of a ragged tensor are sliced, their ragged sizes.
+# unless it is 1, and when rows of a ragged tensor are sliced, their ragged sizes. A start that differs from
+# row to row is held as the lengths of a ragged size.
 SLICE = Op("slice", _slice_shape, _slice, cheap=True)
 
 

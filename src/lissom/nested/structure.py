@@ -19,7 +19,7 @@ from lissom.ops import views
 from lissom.ops.creation import parse_shape, tensor
 from lissom.ops.registry import check_tensor, method
 from lissom.shapes import sizes
-from lissom.shapes.ragged import Ragged, Table
+from lissom.shapes.ragged import Ragged, Table, from_lengths
 from lissom.shapes.sizes import Shape
 
 _LENGTHS = Op(
@@ -45,16 +45,13 @@ def integers(name: str, data: Any) -> Table:
     return array.astype(np.int64)
 
 
-def size_from(lengths: Any) -> Ragged:
+def size_from(lengths: Any, name: str = "length") -> Ragged:
     """The ragged size with these lengths."""
+    if isinstance(lengths, Ragged):
+        return lengths
     if isinstance(lengths, Tensor) and lengths._node and lengths._node.op is _LENGTHS:
         return lengths._node.sig.sizes[0]
-    counts = integers("lengths", lengths)
-    if counts.size and counts.min() < 0:
-        raise ValueError(f"row {counts.argmin()} has the negative length {counts.min()}")
-    if counts.sum(dtype=np.float64) > 2.0**62:
-        raise ValueError("the sum of the lengths overflows")
-    return Ragged(counts)
+    return from_lengths(integers(f"{name}s", lengths), name)
 
 
 @method
@@ -111,7 +108,7 @@ def to_padded_tensor(input: Tensor, padding: float, output_size: Any = None) -> 
     """A dense tensor with each row filled up with `padding`, to the longest row or to `output_size`."""
     check_tensor("to_padded_tensor", input)
     _ragged_size("to_padded_tensor", input)
-    least = tuple(size.longest if isinstance(size, Ragged) else size for size in input._type.shape)
+    least = tuple(map(sizes.longest, input._type.shape))
     shape = least if output_size is None else parse_shape((output_size,))
     if len(shape) != len(least) or any(map(operator.lt, shape, least)):
         raise RuntimeError(

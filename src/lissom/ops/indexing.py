@@ -21,7 +21,7 @@ from lissom.ops.registry import check_tensor, method, public
 from lissom.ops.scattering import Change, check_same_dtype
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.memo import WAITING
-from lissom.shapes.ragged import Ragged
+from lissom.shapes.ragged import Ragged, Table, derive
 from lissom.shapes.sizes import Dim, as_size
 from lissom.shapes.strides import padded
 from lissom.shapes.symint import is_unknown, surely_equal, sym_max, sym_min
@@ -46,6 +46,23 @@ def _window(size: Dim, start: Dim, stop: Dim, step: int) -> tuple[Dim, Dim]:
     return first, (sym_max(last - first, 0) + (step - 1)) // step
 
 
+def _taken(lengths: Table, start: int, stop: int, step: int) -> Table:
+    """How many elements a slice takes of each row."""
+    first, last = (
+        np.clip(lengths + end, 0, None) if end < 0 else lengths.clip(0, end) for end in (start, stop)
+    )
+    return (np.maximum(last - first, 0) + (step - 1)) // step
+
+
+def _part(lengths: Table, first: int, count: int, step: int) -> Table:
+    return lengths[first::step][:count]
+
+
+def windowed(view: View, dim: int, start: Dim, count: Ragged) -> View:
+    """`count` elements of each row from `start` on, which the caller has checked to lie inside."""
+    return view.then(windows.SLICE, (dim, False), (start, count), view.strides, exact=False)
+
+
 def sliced(view: View, dim: int, start: int | None, stop: int | None, step: int = 1) -> View:
     if step <= 0:
         raise ValueError("step must be greater than zero")
@@ -55,13 +72,11 @@ def sliced(view: View, dim: int, start: int | None, stop: int | None, step: int 
     steps = (*view.strides[:dim], stride * step, *view.strides[dim + 1 :])
     stepping = (step,) if step != 1 else ()
     if isinstance(shape[dim], Ragged):
-        lengths = shape[dim].lengths
         start, stop = (max(-_FAR, min(end, _FAR)) for end in (start or 0, _FAR if stop is None else stop))
-        first, last = (np.clip(lengths + end if end < 0 else end, 0, lengths) for end in (start, stop))
-        counts = Ragged((np.maximum(last - first, 0) + (step - 1)) // step)
+        counts = derive(_taken, shape[dim], start, stop, step)
         return view.then(windows.SLICE, (dim, start < 0), (abs(start), counts, *stepping), steps, exact=False)
     first, count = _window(shape[dim], start, stop, step)
-    rows = [Ragged(shape[other].lengths[start:stop:step]) for other in view.type.ragged] if dim == 0 else []
+    rows = [derive(_part, shape[other], first, count, step) for other in view.type.ragged if dim == 0]
     values = (first, count, *stepping, *rows)
     return view.then(windows.SLICE, (dim, False), values, steps, first * stride, exact=not rows)
 
@@ -71,13 +86,8 @@ def selected(view: View, dim: int, index: int) -> View:
     steps = view.strides[:dim] + view.strides[dim + 1 :]
     size = shape[dim]
     if isinstance(size, Ragged):
-        needed = index + 1 if index >= 0 else -index
-        if size.rows and size.shortest < needed:
-            row = int(np.argmax(size.lengths < min(needed, _FAR)))
-            raise IndexError(
-                f"index {index} is out of bounds for dimension {dim} of row {row}, "
-                f"whose length is {size.lengths[row]}"
-            )
+        message = f"index {index} is out of bounds for dimension {dim} of"
+        sizes.check_room(size, index + 1 if index >= 0 else -index, IndexError, message)
         return view.then(windows.SELECT, (dim, index < 0), (min(abs(index), _FAR),), steps, exact=False)
     if not -size <= index < size:
         raise IndexError(f"index {index} is out of bounds for dimension {dim} with size {size}")

@@ -10,7 +10,7 @@ import numpy as np
 
 from lissom.shapes import algebra, memo
 from lissom.shapes.algebra import Int, Poly
-from lissom.shapes.ragged import Ragged, RaggedSize, RaggedSymbol
+from lissom.shapes.ragged import MOST, Ragged, RaggedSize, RaggedSymbol
 from lissom.shapes.symint import SymInt, Unknown, settled, surely_equal
 
 Dim: TypeAlias = Any  # an int, a Poly, a RaggedSize, or an Unknown, which acts as an int
@@ -68,6 +68,24 @@ def differ(a: Int, b: Int) -> bool:
 
 def is_ragged(size: Dim) -> bool:
     return isinstance(size, RaggedSize)
+
+
+def longest(size: Dim) -> Any:
+    """The greatest extent that a dimension has in any row."""
+    return size.longest if isinstance(size, RaggedSize) else size
+
+
+def check_room(size: Dim, needed: int, error: type[Exception], message: str) -> None:
+    """Refuses a known ragged size with a row shorter than `needed`. The row's name is added to `message`."""
+    if isinstance(size, Ragged) and size.rows and size.shortest < needed:
+        row = int(np.argmax(size.lengths < min(needed, MOST)))
+        raise error(f"{message} {size.row_name(row)}, whose length is {size.lengths[row]}")
+
+
+def batch_rank(shape: Sequence[Dim]) -> int:
+    """How many leading dimensions ragged lengths depend on: 0 if dense, 1 if ragged, more if nested. No op
+    can run along one of these alone, as the rows that it would meet differ in shape."""
+    return max([size.depth for size in shape if isinstance(size, RaggedSize)], default=0)
 
 
 def ragged_dims(shape: Sequence[Dim]) -> tuple[int, ...]:

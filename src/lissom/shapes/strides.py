@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lissom.shapes.ragged import Ragged
-from lissom.shapes.sizes import Shape, storage_order
+from lissom.shapes.sizes import Shape, longest, storage_order
 from lissom.shapes.symint import sym_max
 
 Strides = tuple[Any, ...]
@@ -35,7 +35,7 @@ class StorageInfo:
 def padded(shape: Shape) -> Shape:
     """A ragged tensor has the strides that it would have if padded. Its ragged sizes count as 2 at least,
     so that no answer about aliasing depends on the lengths."""
-    return tuple([max(size.longest, 2) if isinstance(size, Ragged) else size for size in shape])
+    return tuple([max(longest(size), 2) if isinstance(size, Ragged) else size for size in shape])
 
 
 def packed_strides(shape: Shape) -> Strides:

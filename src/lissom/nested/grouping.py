@@ -1,0 +1,112 @@
+"""Rows made of parts of another tensor: windows, and groups by key."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from lissom.graph import layout
+from lissom.graph.node import Node, Op
+from lissom.handles.recording import record
+from lissom.handles.tensor import Tensor
+from lissom.nested.structure import integers, size_from
+from lissom.ops import indexing, views
+from lissom.ops.creation import tensor
+from lissom.ops.registry import check_tensor
+from lissom.shapes import formats, sizes
+from lissom.shapes.ragged import Ragged, Table, derive
+from lissom.shapes.sizes import Dim, Shape
+
+
+def _per_row(name: str, value: Any, rows: int) -> Dim:
+    """One number for all rows, or a ragged size with one for each."""
+    if not isinstance(value, Ragged) and (value.ndim if isinstance(value, Tensor) else np.ndim(value)) == 0:
+        number = sizes.as_size(value)
+        if number < 0:
+            raise ValueError(f"narrow: the {name} cannot be negative, but is {number}")
+        return number
+    size = size_from(value, name)
+    if size.rows == rows:
+        return size
+    if size.rows != 1:
+        raise RuntimeError(f"narrow: there are {rows} rows, but {size.rows} values of {name}")
+    return size.longest
+
+
+def _fitting(rows: int, start: Any, length: Any, room: Any) -> Table:
+    start, length, room = (np.broadcast_to(part, rows) for part in (start, length, room))
+    beyond = length > room - start
+    if beyond.any():
+        row = beyond.argmax()
+        raise IndexError(
+            f"narrow: start ({start[row]}) + length ({length[row]}) exceeds row {row}, "
+            f"whose length is {room[row]}"
+        )
+    return length
+
+
+def narrow(tensor: Tensor, dim: int, start: Any, length: Any, layout: formats.layout | None = None) -> Tensor:
+    """A ragged view whose row `i` is `length[i]` elements of row `i` along `dim`, from `start[i]` on.
+
+    Either may be one int for all rows. What lies between the windows is neither read nor written.
+    """
+    check_tensor("narrow", tensor)
+    dim, shape = tensor._existing(dim), tensor._type.shape
+    if dim == 0 or sizes.batch_rank(shape) > 1:
+        raise RuntimeError(
+            f"narrow: dimension {dim} of shape {list(shape)} has no window for each row: it must follow the "
+            "batch, in a tensor whose ragged dimensions are not nested"
+        )
+    start, length = _per_row("start", start, shape[0]), _per_row("length", length, shape[0])
+    count = derive(_fitting, shape[0], start, length, shape[dim])
+    return views.viewed(tensor, indexing.windowed, dim, start, count)
+
+
+def _permuted(_: None, __: Shape, x: Node, order: Node) -> Node:
+    order = layout.arrange(order, (0, *[None] * (len(x.shape) - 1)))
+    return layout.gather_along(x, 0, x.shape, order, trusted=True, once=True)
+
+
+def _permuted_shape(_: None, __: Shape, x: Any, order: Any) -> layout.Result:
+    if not sizes.equal(x.shape[0], order.shape[0]):
+        raise RuntimeError(f"group_by: there are {x.shape[0]} values, but {order.shape[0]} keys")
+    return x.dtype, x.shape
+
+
+_PERMUTED = Op("rows", _permuted_shape, _permuted)
+
+
+def _stable_order(keys: Table, count: int) -> Table:
+    """A radix sort, 16 bits at a time: NumPy's stable sort counts rather than compares for keys that short."""
+    order = np.argsort(keys.astype(np.uint16), kind="stable")
+    for shift in range(16, (count - 1).bit_length(), 16):
+        order = order[np.argsort((keys >> shift).astype(np.uint16)[order], kind="stable")]
+    return order
+
+
+def group_by(values: Tensor, keys: Any, count: int | None = None) -> Tensor:
+    """`count` rows, of which row `k` holds the `values[i]` with `keys[i] == k`, in their order.
+
+    The keys decide the shape, so they are computed now, as offsets are. The time is linear in their number.
+    Without `count`, there are rows up to the greatest key.
+    """
+    check_tensor("group_by", values)
+    if values.is_nested or not values.ndim:
+        raise RuntimeError(
+            f"group_by needs a dense tensor with a dimension 0, not shape {list(values.shape)}"
+        )
+    table = integers("keys", keys)
+    if len(table) != len(values):
+        raise RuntimeError(f"group_by: there are {len(values)} values, but {len(table)} keys")
+    low, high = int(table.min(initial=0)), int(table.max(initial=-1))
+    count = high + 1 if count is None else operator.index(count)
+    if count < 0:
+        raise ValueError(f"group_by: count cannot be negative, but is {count}")
+    if low < 0 or high >= count:
+        place = ((table < 0) | (table >= count)).argmax()
+        raise IndexError(f"group_by: keys[{place}] names row {table[place]}, but there are {count} rows")
+    order = tensor(_stable_order(table, count), device=values.device)
+    size = Ragged(np.bincount(table, minlength=count))
+    return record(layout.UNPACK, None, (size,), record(_PERMUTED, None, (), values, order))
