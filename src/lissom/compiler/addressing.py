@@ -9,6 +9,7 @@ from typing import Any
 from lissom.compiler import expr
 from lissom.compiler.expr import Array, Axis, Expr, Rewrite
 from lissom.compiler.ir import Store
+from lissom.graph.panels import Panel
 from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Int
 from lissom.shapes.dtypes import int64
@@ -28,12 +29,11 @@ class Table(Array):
 
 
 class Packed(Array):
-    """A copy of the input matrix `source`, indexed (inner, column) and stored `panel` columns at a time.
-    The last panel is filled with zeros."""
+    """A copy of the input matrix `source`, laid out as `graph.panels` describes."""
 
     __slots__ = ("panel", "source", "transposed")
 
-    def __init__(self, source: Array, transposed: bool, panel: int) -> None:
+    def __init__(self, source: Array, transposed: bool, panel: Panel) -> None:
         super().__init__(source.dtype, source.shape[::-1] if transposed else source.shape)
         self.source, self.transposed, self.panel = source, transposed, panel
 
@@ -88,9 +88,6 @@ class Addressing:
     def flat(self, array: Array, index: tuple[Int, ...], masked: bool = False) -> tuple[Int, ...]:
         if array.local or len(index) == 1:
             return index
-        if isinstance(array, Packed):
-            (inner, column), panel = index, array.panel
-            return ((column // panel * array.shape[0] + inner) * panel + column % panel,)
         return (self.position(array.shape, index, masked),)
 
     def flatten_expr(self, value: Expr) -> Expr:

@@ -324,7 +324,8 @@ class Lowering:
         a, b = node.inputs
         inner = self.addressing.axis(sizes.common(a.shape[-1], b.shape[-2]), index[0])
         left = self._broadcast(a, (*index[:-1], inner.poly), mask)
-        return expr.dot(inner, left, self._broadcast(b, (*index[:-2], inner.poly, index[-1]), mask))
+        right = self._broadcast(b, (*index[:-2], inner.poly, index[-1]), mask)
+        return expr.dot(inner, left, right, run=node.sig.attrs)
 
 
 def _axis_of(index: Int) -> Axis:

@@ -79,7 +79,7 @@ _PERMUTED = Op("rows", _permuted_shape, _permuted)
 
 
 def _stable_order(keys: Table, count: int) -> Table:
-    """A radix sort, 16 bits at a time: NumPy's stable sort counts rather than compares for keys that short."""
+    """A radix sort, 16 bits at a time: on keys that short, NumPy counts rather than compares."""
     order = np.argsort(keys.astype(np.uint16), kind="stable")
     for shift in range(16, (count - 1).bit_length(), 16):
         order = order[np.argsort((keys >> shift).astype(np.uint16)[order], kind="stable")]
