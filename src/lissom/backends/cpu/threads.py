@@ -30,12 +30,12 @@ _POOL |= {
     "wake": 80,
     "lanes": 96,
 }
-# The first words of a program's frame.
-HEADER = {"launch": 0, "task": 1, "scratch": 2, "stride": 3, "pool": 4, "table": 5, "launches": 6, "slice": 7}
+# The first words of a program's frame. Once launch `final` has begun, the program runs on to its end.
+HEADER = {"launch": 0, "task": 1, "scratch": 2, "stride": 3, "pool": 4, "table": 5, "launches": 6, "final": 7}
 
 SPINS = 1 << 15  # about half a millisecond: enough to stay awake between two programs of a loop
 PARALLEL_WORK = 200_000.0  # a few microseconds
-SLICE_WORK = 2.0**33  # a fraction of a second, after which Python gets to see signals
+SLICE_WORK = 2.0**30  # for each thread: a fraction of a second, after which Python gets to see signals
 
 _SOURCE = Template("""
 define internal i1 @help(ptr %pool, i64 %id) nounwind {
@@ -207,10 +207,12 @@ entry:
   %the.pool = load ptr, ptr %pool
   %rows = load ptr, ptr %table
   %total = load i64, ptr %launches
-  %allowed = load double, ptr %slice
+  %last.stop = load i64, ptr %final
   %own = load ptr, ptr %scratch
   %threads.at = getelementptr i64, ptr %the.pool, i64 $threads
   %threads = load i64, ptr %threads.at
+  %threads.real = sitofp i64 %threads to double
+  %allowed = fmul double %threads.real, $slice_work
   br label %look
 look:
   %spent = phi double [0.0, %entry], [%spent, %advance], [%now.spent, %ran]
@@ -239,11 +241,13 @@ advance:
   br label %look
 check:
   %enough = fcmp oge double %spent, %allowed
-  br i1 %enough, label %pause, label %cut
+  %harmless = icmp slt i64 %number, %last.stop
+  %stops = and i1 %enough, %harmless
+  br i1 %stops, label %pause, label %cut
 cut:
   %tasks.real = sitofp i64 %tasks to double
   %work.each = fdiv double %work, %tasks.real
-  %fitting.real = fdiv double $slice_work, %work.each
+  %fitting.real = fdiv double %allowed, %work.each
   %fitting = call i64 @llvm.fptosi.sat.i64.f64(double %fitting.real)
   %busy = mul i64 %threads, 8
   %wave = call i64 @llvm.smax.i64(i64 %fitting, i64 %busy)
@@ -362,6 +366,16 @@ class Pool:
         for stop in range(frame[HEADER["launches"]]):
             frame[HEADER["launches"]] = stop + 1
             yield launch
+
+    def finish(self, frame: Any, launches: int) -> bool:
+        """After an exception, runs a program that has begun to overwrite its inputs to its end. Gives whether
+        it has ended."""
+        launch, task, final = (frame[HEADER[name]] for name in ("launch", "task", "final"))
+        if launch < launches and (launch, task) <= (final, 0):
+            return False
+        frame[HEADER["launches"]] = launches
+        self.run(ctypes.addressof(frame))
+        return True
 
     def close(self) -> None:
         self._words[_POOL["stop"]] = 1
