@@ -12,6 +12,7 @@ from lissom.ops.activations import check_floating
 from lissom.ops.creation import parse_shape
 from lissom.ops.products import check_same_dtype, matmul
 from lissom.ops.registry import check_tensor, function, public
+from lissom.shapes import sizes
 
 Labels = Sequence[Hashable]
 
@@ -24,6 +25,9 @@ class Term(NamedTuple):
 
     def size(self, label: Hashable) -> Any:
         return self.tensor.shape[self.labels.index(label)]
+
+    def ragged(self) -> list[Hashable]:
+        return [self.labels[dim] for dim in self.tensor._type.ragged]
 
     def ordered(self, labels: Labels) -> Tensor:
         """The tensor with its dimensions in this order, and a size of 1 for each label that it lacks."""
@@ -60,6 +64,27 @@ class Term(NamedTuple):
 
 def _contract(a: Term, b: Term, wanted: Labels, widen: bool = False) -> Term:
     """The product of two terms, summed over the labels that are not `wanted`."""
+    if not (a.ragged() or b.ragged()):
+        return _multiply(a, b, wanted, widen)
+    if not a.ragged():
+        a, b = b, a
+    batch, ragged = a.labels[0], {*a.ragged(), *b.ragged()}
+    if b.ragged() and b.labels[0] != batch:
+        raise RuntimeError(
+            "the batches of two ragged operands must have one subscript, as their rows go in pairs; "
+            "use to_padded_tensor() or values() first"
+        )
+    if len(ragged) == 1 and b.ragged() and ragged.isdisjoint(wanted) and batch not in wanted:
+        return _multiply(*(Term(term.tensor.values(), term.labels[1:]) for term in (a, b)), wanted, widen)
+    # A ragged dimension merges with no other, so beside one a matmul takes a single inner dimension.
+    inner = [label for label in a.labels[1:] if label in b.labels and label not in wanted]
+    postponed = [] if ragged.isdisjoint(inner) else inner[:-1]
+    kept = list(dict.fromkeys([batch, *wanted, *postponed]))
+    return _multiply(a, b, kept, widen).keeping(wanted)
+
+
+def _multiply(a: Term, b: Term, wanted: Labels, widen: bool) -> Term:
+    """`_contract`, where the batch of a ragged term is the first that is wanted."""
     # Where a size of 1 is broadcast, the other operand is summed alone.
     shared = [label for label in a.labels if label in b.labels and label not in wanted]
     inner = [
@@ -73,8 +98,12 @@ def _contract(a: Term, b: Term, wanted: Labels, widen: bool = False) -> Term:
     rows = [label for label in wanted if label in a.labels and label not in batch]
     columns = [label for label in wanted if label in b.labels and label not in batch]
     # All rows but the last act as a batch. A label that neither operand has stands in for a missing side.
-    front = [*batch, *rows[:-1]]
-    left = a.ordered([*front, *(rows[-1:] or [None]), *inner]).flatten(len(front) + 1)
+    front, rows = [*batch, *rows[:-1]], rows[-1:]
+    if a.ragged():
+        spread = columns[:-1] if b.ragged() else []
+        front = [label for label in wanted if label in (*front, *spread, wanted[0])]
+        rows, columns = [label for label in rows if label not in front], columns[len(spread) :]
+    left = a.ordered([*front, *(rows or [None]), *inner]).flatten(len(front) + 1)
     right = b.ordered([*(front if batch else ()), *inner, *(columns or [None])])
     start = len(front) if batch else 0
     result = matmul(left, right.flatten(start + len(inner)).flatten(start, start + len(inner) - 1))
@@ -82,7 +111,7 @@ def _contract(a: Term, b: Term, wanted: Labels, widen: bool = False) -> Term:
         result = result.squeeze(-2)
     if len(columns) != 1:
         result = result.unflatten(-1, [b.size(label) for label in columns]) if columns else result.squeeze(-1)
-    return Term(result, [*batch, *rows, *columns])
+    return Term(result, [*front, *rows, *columns])
 
 
 def _subscripts(text: str) -> tuple[str, bool, str]:
@@ -144,8 +173,8 @@ def einsum(*args: Any) -> Tensor:
     known: dict[Hashable, Any] = {}
     for term in terms:
         for label, size in zip(term.labels, term.tensor.shape, strict=True):
-            if size != 1 and known.setdefault(label, size) != size:
-                raise RuntimeError(f"einsum: subscript {label} has sizes {known[label]} and {size}")
+            if size != 1 and sizes.common(known.setdefault(label, size), size) is None:
+                raise RuntimeError(f"einsum: for subscript {label}, {sizes.mismatch(known[label], size)}")
     result = terms[0]
     for number, term in enumerate(terms[1:], 2):
         later = [label for other in terms[number:] for label in other.labels]
@@ -155,15 +184,16 @@ def einsum(*args: Any) -> Tensor:
 
 @function
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
-    """Contracts the last `dims` dimensions of `a` with the first of `b`, or those in a pair of lists."""
+    """Contracts the last `dims` dimensions of `a` with the first of `b`, or those in a pair of lists.
+    Ragged operands go row by row, and their batch comes first in the result."""
     check_tensor("tensordot", a, b)
     check_same_dtype("tensordot", a._type, b._type)
     if isinstance(dims, Tensor):
         dims = dims.item() if dims.numel() == 1 else dims.tolist()
     if isinstance(dims, int):
-        if not 0 <= dims <= min(a.ndim, b.ndim):
+        if not 0 <= dims <= min(a.ndim - a.is_nested, b.ndim - b.is_nested):
             raise RuntimeError(f"tensordot expects dims from 0 to the smaller rank, but got dims={dims}")
-        dims = list(range(-dims, 0)), list(range(dims))
+        dims = list(range(-dims, 0)), list(range(b.is_nested, b.is_nested + dims))
     if not isinstance(dims, (tuple, list)) or len(dims) != 2:
         raise RuntimeError(f"tensordot expects dims to be an int or two lists of dimensions, not {dims}")
     ours, theirs = (
@@ -172,11 +202,14 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     if not len(ours) == len(theirs) == len(set(ours)) == len(set(theirs)):
         raise RuntimeError(f"tensordot: both lists in {dims} should have the same length, and no repeats")
     for i, j in zip(ours, theirs, strict=True):
-        if a.shape[i] != b.shape[j] and 1 not in (a.shape[i], b.shape[j]):
-            raise RuntimeError(f"tensordot: contracted dimensions have sizes {a.shape[i]} and {b.shape[j]}")
+        if sizes.common(a.shape[i], b.shape[j]) is None and 1 not in (a.shape[i], b.shape[j]):
+            mismatch = sizes.mismatch(a.shape[i], b.shape[j])
+            raise RuntimeError(f"tensordot: in the contracted dimensions {i} and {j}, {mismatch}")
     left = range(a.ndim)
     right = [ours[theirs.index(dim)] if dim in theirs else a.ndim + dim for dim in range(b.ndim)]
-    output = [label for label in (*left, *right) if label not in ours]
+    if a.is_nested and b.is_nested and 0 not in (*ours, *theirs):
+        right[0] = 0
+    output = [label for label in dict.fromkeys((*right[: b.is_nested], *left, *right)) if label not in ours]
     return _contract(Term(a, left), Term(b, right), output).ordered(output)
 
 
@@ -185,8 +218,11 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
     check_tensor("inner", input, other)
     if not input.ndim or not other.ndim:
         return input * other
-    if input.shape[-1] != other.shape[-1]:
-        raise RuntimeError(f"inner: the last dimensions of shapes {input.shape} and {other.shape} must match")
+    if sizes.common(input.shape[-1], other.shape[-1]) is None:
+        raise RuntimeError(
+            f"inner: the last dimensions of shapes {input.shape} and {other.shape} must match, but "
+            f"{sizes.mismatch(input.shape[-1], other.shape[-1])}"
+        )
     return tensordot(input, other, ([-1], [-1]))
 
 
@@ -207,10 +243,12 @@ def cdist(
     check_same_dtype("cdist", x1._type, x2._type)
     if compute_mode not in _MOST_DIRECT:
         raise ValueError(f"{compute_mode} is not a valid value for compute_mode")
-    if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1] or not p >= 0:
+    if min(x.ndim - x.is_nested for x in (x1, x2)) < 2 or not p >= 0:
         raise RuntimeError(
-            f"cdist needs matrices with as many columns and p >= 0, but got {x1.shape}, {x2.shape} and p={p}"
+            f"cdist needs matrices, a ragged batch aside, and p >= 0, but got {x1.shape}, {x2.shape} and p={p}"
         )
+    if sizes.common(x1.shape[-1], x2.shape[-1]) is None:
+        raise RuntimeError(f"cdist needs as many columns, but {sizes.mismatch(x1.shape[-1], x2.shape[-1])}")
     most = max(getattr(x.shape[-2], "longest", x.shape[-2]) for x in (x1, x2))
     if p == 2 and most > _MOST_DIRECT[compute_mode]:
         squares = (x1 * x1).sum(-1).unsqueeze(-1), (x2 * x2).sum(-1).unsqueeze(-2)

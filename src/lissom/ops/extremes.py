@@ -41,6 +41,9 @@ def _value(name: str, how: str, x: Tensor, dim: Any, keepdim: bool) -> Tensor:
 
 def _position(name: str, how: str, x: Tensor, dim: Any, keepdim: bool) -> Tensor:
     refuse_complex(name, x)
+    if dim is None and len(x._type.ragged) == 1 and x._type.ragged != (1,):  # not stored as `values()` is
+        place = _position(name, how, x.values(), None, keepdim)
+        return place.unsqueeze(0) if keepdim else place
     dims = parse_dims(x, None if dim is None else operator.index(dim))
     return needing_elements(
         name, _POSITION.of(x, dims, keepdim, None, int64, options=(how,)), x, dims, IndexError

@@ -29,6 +29,14 @@ def _reduction(reduction: str, size_average: bool | None = None, reduce: bool | 
     return reduction
 
 
+def _differing_row(a: Shape, b: Shape) -> str:
+    """The end of a message on two shapes, if their ragged sizes are what differs."""
+    for ours, theirs in zip(a, b, strict=False):
+        if sizes.is_ragged(ours) and sizes.is_ragged(theirs) and ours != theirs:
+            return f": {sizes.mismatch(ours, theirs)}"
+    return ""
+
+
 def _total(x: Node) -> Node:
     return reduce("add", x, range(len(x.shape)))
 
@@ -176,7 +184,10 @@ def smooth_l1_loss(
 def _check_binary(name: str, input: Tensor, target: Tensor, *weights: Tensor | None) -> None:
     check_tensor(name, input, target)
     if input._type.shape != target._type.shape:
-        raise ValueError(f"Target size ({target.shape}) must be the same as input size ({input.shape})")
+        raise ValueError(
+            f"Target size ({target.shape}) must be the same as input size ({input.shape})"
+            + _differing_row(input._type.shape, target._type.shape)
+        )
     for weight in weights:
         if weight is not None:
             layout.expand_rule(None, input._type.shape, weight._type)
@@ -232,7 +243,7 @@ def _classes_shape(
     attrs: Any, _: Shape, x: Type, target: Type, ignored: Type, smoothing: Type, *weight: Type
 ) -> Result:
     (name, reduction, __), dim = attrs, class_dim(x)
-    if not x.shape or dim in x.ragged:
+    if not x.shape:
         raise ValueError(f"{name}: an input of shape {list(x.shape)} has no dimension of classes")
     shape = (*x.shape[:dim], *x.shape[dim + 1 :])
     wanted = x.shape if target.dtype.is_floating_point and name == "cross_entropy" else shape
@@ -242,6 +253,7 @@ def _classes_shape(
         batches_differ = len(x.shape) > 1 and target.shape[:1] != x.shape[:1]
         raise (ValueError if batches_differ or not shape else RuntimeError)(
             f"{name}: expected a target of shape {list(wanted)}, but got {list(target.shape)}"
+            + _differing_row(wanted, target.shape)
         )
     if weight and not (len(weight[0].shape) == 1 and sizes.equal(weight[0].shape[0], x.shape[dim])):
         raise RuntimeError(
@@ -255,7 +267,8 @@ def _classes(
     attrs: Any, _: Shape, x: Node, target: Node, ignored: Node, smoothing: Node, *weight: Node
 ) -> Node:
     (name, reduction, smooths), dim, real = attrs, class_dim(x.type), x.dtype.compute
-    rank, classes, scores = len(x.shape), layout.size(x.shape[dim]), x.cast(real)
+    rank, scores = len(x.shape), x.cast(real)
+    classes = layout.length(x.shape[dim], rank)
     shifts = []
     if name == "cross_entropy":
         shifts.append(reduce("maximum", scores, (dim,), True))
@@ -303,6 +316,9 @@ def _class_loss(
     weights = () if weight is None else (weight,)
     check_floating(name, input, *weights)
     check_tensor(name, target)
+    shape = input._type.shape
+    if input.is_nested and shape[:-1] != target._type.shape == (shape[0], *shape[2:]):
+        input = input.movedim(1, -1)  # the target's shape says that the classes are where PyTorch has them
     attrs = (name, reduction, smoothing > 0)
     return record(
         _CLASSES, attrs, (), input, target, int(ignored), float(smoothing), *weights, site=call_site()

@@ -20,6 +20,7 @@ from lissom.ops.creation import parse_shape
 from lissom.ops.promotion import common_dtype
 from lissom.ops.reductions import average
 from lissom.ops.registry import check_tensor, function
+from lissom.ops.sliding import check_channels
 from lissom.shapes import sizes
 from lissom.shapes.sizes import Shape, wrap_dim
 
@@ -49,28 +50,29 @@ def _norm_shape(attrs: Any, normalized: Shape, x: Type, eps: Type, *affine: Type
         raise RuntimeError(f"{name}: expected normalized_shape to have at least one element")
     if not (x.dtype.is_floating_point or (x.dtype.is_complex and name == "rms_norm")):
         raise NotImplementedError(f"{name} is not implemented for {x.dtype}")
-    first = len(x.shape) - len(normalized)
-    if first < 0 or (x.ragged and first == 0):
-        raise RuntimeError(
-            f"{name}: normalized_shape={list(normalized)} is too long for shape {list(x.shape)}"
-        )
-    for size, wanted in zip(x.shape[first:], normalized, strict=True):
-        if sizes.common(size, wanted) is None:
-            problem = (
-                "reaches into a ragged dimension"
-                if sizes.is_ragged(size)
-                else "does not match the last dimensions"
-            )
-            raise RuntimeError(
-                f"{name}: normalized_shape={list(normalized)} {problem} of an input of shape "
-                f"{list(x.shape)}: {sizes.mismatch(size, wanted)}"
-            )
     for role, part in zip(itertools.compress(("weight", "bias"), given), affine, strict=True):
         if len(part.shape) != len(normalized) or not all(map(sizes.equal, normalized, part.shape)):
             raise RuntimeError(
                 f"{name}: expected {role} of shape normalized_shape={list(normalized)}, "
                 f"but got {list(part.shape)}"
             )
+    first, subject = len(x.shape) - len(normalized), f"{name}: normalized_shape={list(normalized)}"
+    for dim in x.ragged:
+        known = sizes.hint(x.shape[dim])
+        if dim >= first >= 0 and known.shortest != known.longest:
+            raise RuntimeError(
+                f"{subject} reaches into a ragged dimension, {dim}, of an input of shape {list(x.shape)}, whose "
+                f"lengths differ, from {known.shortest} to {known.longest}; normalise over regular dimensions, "
+                "or use mean() and var() along that one"
+            )
+    if x.ragged and first == 0:
+        raise RuntimeError(f"{subject} reaches into the batch of a ragged input of shape {list(x.shape)}")
+    if first < 0 or any(
+        sizes.common(*pair) is None for pair in zip(x.shape[first:], normalized, strict=True)
+    ):
+        raise RuntimeError(
+            f"{subject} does not match the last dimensions of an input of shape {list(x.shape)}"
+        )
     return x.dtype, x.shape
 
 
@@ -110,8 +112,9 @@ def rms_norm(
 
 def _check_channels(name: str, input: Tensor, **parts: Tensor | None) -> None:
     check_floating(name, input, *(part for part in parts.values() if part is not None))
-    if input.ndim < 2 or sizes.is_ragged(input.shape[1]):
+    if input.ndim < 2:
         raise RuntimeError(f"{name} expects a shape (batch, channels, ...), but got {list(input.shape)}")
+    check_channels(name, input._type, 1)
     for role, part in parts.items():
         if part is not None and part.shape != input.shape[1:2]:
             raise RuntimeError(

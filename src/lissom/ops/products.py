@@ -25,24 +25,28 @@ def check_same_dtype(name: str, *types: Type) -> None:
         raise NotImplementedError(f"{name} is not implemented for {dtypes.bool_}")
 
 
+def _is_vector(x: Type) -> bool:
+    """Whether `x` is a vector, or a ragged batch of them."""
+    return len(x.shape) == 1 + bool(x.ragged)
+
+
 def _matmul_shape(_: None, __: Shape, a: Type, b: Type) -> Result:
     if not a.shape or not b.shape:
         raise RuntimeError(
             f"both arguments to matmul need to be at least 1D, not {len(a.shape)}D and {len(b.shape)}D"
         )
     check_same_dtype("matmul", a, b)
-    left, right = (
-        (1, *a.shape) if len(a.shape) == 1 else a.shape,
-        (*b.shape, 1) if len(b.shape) == 1 else b.shape,
-    )
+    left = (*a.shape[:-1], 1, a.shape[-1]) if _is_vector(a) else a.shape
+    right = (*b.shape, 1) if _is_vector(b) else b.shape
     *batch, rows, columns = reductions.product_shape("matmul", left, right)
-    return a.dtype, (*batch, *[rows][: len(a.shape) > 1], *[columns][: len(b.shape) > 1])
+    return a.dtype, (*batch, *[rows][: left is a.shape], *[columns][: right is b.shape])
 
 
 def product(a: Node, b: Node) -> Node:
     """`a @ b` as PyTorch treats vectors, not yet rounded to a half type."""
-    left = layout.arrange(a, (None, 0)) if len(a.shape) == 1 else a
-    right = layout.arrange(b, (0, None)) if len(b.shape) == 1 else b
+    *lead, last = range(len(a.shape))
+    left = layout.arrange(a, (*lead, None, last)) if _is_vector(a.type) else a
+    right = layout.arrange(b, (*range(len(b.shape)), None)) if _is_vector(b.type) else b
     result = reductions.matmul(left, right)
     *batch, row, column = range(len(result.shape))
     return layout.arrange(result, (*batch, *[row][: left is a], *[column][: right is b]))
@@ -61,10 +65,13 @@ operator("matmul", matmul)
 
 
 def _check_ranks(name: str, ranks: tuple[int, int], a: Tensor, b: Tensor) -> None:
+    """Of a ragged operand, it is each row that must be a vector or a matrix."""
     check_tensor(name, a, b)
-    if (a.ndim, b.ndim) != ranks or a.shape[:-2] != b.shape[:-2]:
+    left, right = (x.shape[1:] if x.is_nested and max(ranks) < 3 else x.shape for x in (a, b))
+    if (len(left), len(right)) != ranks or left[:-2] != right[:-2]:
+        rows = ", a ragged batch aside" if (a.is_nested or b.is_nested) and max(ranks) < 3 else ""
         raise RuntimeError(
-            f"{name} expects a {ranks[0]}-D and a {ranks[1]}-D tensor with equal batches, "
+            f"{name} expects a {ranks[0]}-D and a {ranks[1]}-D tensor with equal batches{rows}, "
             f"not {a.shape} and {b.shape}"
         )
 
@@ -127,11 +134,16 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alp
 @public
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     _check_ranks("outer", (1, 1), input, vec2)
-    return input.unsqueeze(1) * vec2
+    return input.unsqueeze(-1) * (vec2.unsqueeze(1) if vec2.is_nested else vec2)
 
 
 def _cross_shape(dim: int, _: Shape, a: Type, b: Type) -> Result:
     check_same_dtype("cross", a, b)
+    if any(x.ragged and (dim == 0 or dim in x.ragged) for x in (a, b)):
+        raise RuntimeError(
+            f"cross: dimension {dim} of shapes {a.shape} and {b.shape} is the batch or ragged, so it holds no "
+            "vectors of 3; use a regular dimension"
+        )
     if len(a.shape) != len(b.shape) or not a.shape or not all(sizes.equal(x.shape[dim], 3) for x in (a, b)):
         raise RuntimeError(
             f"cross: shapes {a.shape} and {b.shape} need one rank, and size 3 at dimension {dim}"
@@ -156,9 +168,9 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """Without `dim`, along the first dimension of size 3."""
     check_tensor("cross", input, other)
     if dim is None:
-        if 3 not in input.shape:
+        if 3 not in input.shape[input.is_nested :]:
             raise RuntimeError(f"cross: no dimension of size 3 in an input of shape {list(input.shape)}")
-        dim = input.shape.index(3)
+        dim = input.shape.index(3, input.is_nested)
     return record(_CROSS, sizes.wrap_dim(dim, input.ndim), (), input, other)
 
 

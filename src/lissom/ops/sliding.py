@@ -62,6 +62,14 @@ def check_rank(name: str, x: Type, count: int) -> None:
         raise RuntimeError(f"{name} takes dense tensors only; use to_padded_tensor() first")
 
 
+def check_channels(name: str, x: Type, dim: int) -> None:
+    if x.ragged and (dim == 0 or dim in x.ragged):
+        raise RuntimeError(
+            f"{name}: the channels, dimension {dim} of shape {list(x.shape)}, must be the same in every row; "
+            "transpose or unsqueeze to (batch, channels, length, ...) first"
+        )
+
+
 def positions(name: str, x: Type, windows: Sequence[Window]) -> Shape:
     """How many places the window takes along each dimension."""
     counts = tuple([w.positions(size) for w, size in zip(windows, x.shape[-len(windows) :], strict=True)])

@@ -124,11 +124,8 @@ Attrs = tuple[int, bool, str, bool]  # the dimension, keepdim, the interpolation
 def _quantile_shape(attrs: Attrs, _: Shape, x: Type, q: Type) -> Result:
     dim, keepdim = attrs[:2]
     shape = lines.line_shape("quantile", x, dim, 1)
-    if q.shape and x.ragged:
-        raise RuntimeError(
-            "quantile(): q must be a single number for a ragged tensor, whose batch stays first"
-        )
-    return x.dtype, (*q.shape, *(shape if keepdim else shape[:dim] + shape[dim + 1 :]))
+    shape, first = shape if keepdim else shape[:dim] + shape[dim + 1 :], bool(x.ragged)
+    return x.dtype, (*shape[:first], *q.shape, *shape[first:])  # a ragged tensor's batch stays first
 
 
 def _quantile(attrs: Attrs, _: Shape, x: Node, q: Node) -> Node:
@@ -158,7 +155,8 @@ def _quantile(attrs: Attrs, _: Shape, x: Node, q: Node) -> Node:
     result = (last.lt(0) if skip_nans else last.lt(0) | nans.gt(0)).where(math.nan, result)
     if q.shape:
         others = [None if other == dim else other for other in range(rank) if keepdim or other != dim]
-        result = layout.arrange(result, [dim, *others])
+        others.insert(bool(x.type.ragged), dim)
+        result = layout.arrange(result, others)
     elif not keepdim:
         result = without(result, (dim,))
     message = "quantile(): q values must be in the range [0, 1]"
