@@ -281,3 +281,22 @@ def test_inference_tensors():
         return [lib.tensor([y.is_inference() for y in tensors] + [made.requires_grad])]
 
     in_both(program)
+
+
+def test_the_forward_mode_uses_a_functions_jvp():
+    class Power(ls.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, n):
+            ctx.save_for_forward(x)
+            ctx.n = n
+            return ls.tensor(x.detach().numpy() ** n)
+
+        @staticmethod
+        def backward(ctx, g):
+            return ls.tensor(g.detach().numpy()), None
+
+    x, along = ls.tensor([1.0, 2.0]), ls.tensor([1.0, 10.0])
+    with pytest.raises(NotImplementedError, match="Power needs a jvp"):
+        ls.func.jvp(lambda x: Power.apply(x, 3), (x,), (along,))
+    Power.jvp = staticmethod(lambda ctx, t, _: ctx.n * ctx.saved_tensors[0] ** (ctx.n - 1) * t)
+    assert ls.func.jvp(lambda x: Power.apply(2 * x, 3) + x, (x,), (along,))[1].tolist() == [25, 970]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,7 +48,7 @@ def reachable(roots: Sequence[Edge]) -> list[Edge]:
             if source not in seen:
                 seen.add(source)
                 edges.append(source)  # type: ignore[arg-type]
-    return sorted(edges, key=lambda edge: edge.number)
+    return sorted(edges, key=operator.attrgetter("number"))
 
 
 def _hooked(edge: Edge, gradient: Tensor) -> Tensor:

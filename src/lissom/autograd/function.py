@@ -11,6 +11,12 @@ from lissom.autograd.tracking import edge_of
 from lissom.handles.tensor import Tensor
 from lissom.ops.registry import FUNCTIONS
 
+_Saved = list[tuple[Tensor | None, Edge | int | None]]
+
+
+def _zeros(type: Any) -> Tensor | None:
+    return FUNCTIONS["zeros"](type.shape, dtype=type.dtype, device=type.device) if type else None
+
 
 class _Gradients(dict[int, Tensor]):
     """The gradients of a call's outputs, by number, as they gather."""
@@ -46,7 +52,9 @@ class FunctionCtx(Edge):
         self.needs_input_grad = tuple(source is not None for source in self.sources)
         self._output_types: list[Any] = []
         self._to_save: Sequence[Tensor | None] = ()
-        self._saved: list[tuple[Tensor | None, Edge | int | None]] | None = []
+        self._to_push: Sequence[Tensor | None] = ()
+        self._saved: _Saved | None = []
+        self._saved_for_forward: _Saved = []
         self._constant: set[Tensor] = set()
         self._dirty: set[Tensor] = set()
         self._materialize = True
@@ -56,6 +64,9 @@ class FunctionCtx(Edge):
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         self._to_save = tensors
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        self._to_push = tensors
 
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
         self._constant.update(tensors)
@@ -93,20 +104,28 @@ class FunctionCtx(Edge):
                 outputs[number] = x if x in self._dirty else x.detach()
                 outputs[number]._edge = _Output(self, number)
                 numbers[x] = number  # an output is saved by its number, as its edge would make a cycle
-        self._saved = [
-            (None, None) if x is None else (x.detach().clone(), numbers.get(x, edge_of(x)))
-            for x in self._to_save
-        ]
-        self._to_save, self._constant, self._dirty = (), set(), set()
+        self._saved, self._saved_for_forward = (
+            [(None, None) if x is None else (x.detach().clone(), numbers.get(x, edge_of(x))) for x in tensors]
+            for tensors in (self._to_save, self._to_push)
+        )
+        self._to_save, self._to_push, self._constant, self._dirty = (), (), set(), set()
         return outputs
 
     def backward(self, gradient: _Gradients, wanted: Sequence[bool]) -> Sequence[Any]:
         given: list[Any] = [gradient.get(number) for number in range(len(self._output_types))]
         for number, type in enumerate(self._output_types):
             if given[number] is None and type and self._materialize:
-                given[number] = FUNCTIONS["zeros"](type.shape, dtype=type.dtype, device=type.device)
+                given[number] = _zeros(type)
+        if MODE.transposing and self._function.jvp:
+            return _Tangents.apply(self, *given)
         answer = self._function.backward(self, *given)
         results = list(answer) if isinstance(answer, tuple) else [answer]
+        parts = [x for x in results if isinstance(x, Tensor)]
+        if MODE.transposing and parts and not any(x.requires_grad for x in parts):
+            raise NotImplementedError(
+                f"{self._function.__name__} needs a jvp method for the forward mode, as its backward method "
+                "cannot be differentiated"
+            )
         if len(results) < len(wanted) or any(extra is not None for extra in results[len(wanted) :]):
             raise RuntimeError(
                 f"function {self.name()} returned an incorrect number of gradients (expected "
@@ -126,6 +145,7 @@ class Function:
     forward: Any
     backward: Any
     setup_context: Any = None
+    jvp: Any = None  # without one, the forward mode differentiates `backward`
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
@@ -137,3 +157,22 @@ class Function:
         if not any(ctx.needs_input_grad):
             return result
         return tuple(ctx._finish(result)) if isinstance(result, tuple) else ctx._finish([result])[0]
+
+
+class _Tangents(Function):
+    """Stands in for a call's backward pass, of which the forward mode needs only the derivative: `jvp`."""
+
+    @staticmethod
+    def forward(ctx: Any, call: FunctionCtx, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        ctx.call = call
+        return tuple(map(_zeros, call._input_types))
+
+    @staticmethod
+    def backward(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        call = ctx.call
+        saved, call._saved = call._saved, call._saved_for_forward
+        try:
+            answer = call._function.jvp(call, *tangents)
+        finally:
+            call._saved = saved
+        return None, *(answer if isinstance(answer, tuple) else (answer,))

@@ -12,6 +12,7 @@ from lissom.handles.tensor import INFERRING
 
 class _Mode(threading.local):
     enabled = True
+    transposing = False  # a backward pass is being recorded only to be differentiated, for the forward mode
 
     @property
     def inference(self) -> bool:

@@ -16,7 +16,7 @@ from lissom.autograd.modes import MODE
 from lissom.graph.derivatives import VJP, zeros
 from lissom.graph.node import Node, Op, Signature, Type, signature
 from lissom.handles.tensor import TAGGED, Tensor, wrap
-from lissom.shapes.memo import MEMO, remember
+from lissom.shapes.memo import MEMO, WAITING, remember
 
 TAG = Op("tag", lambda _, __, x: (x.dtype, x.shape), lambda _, __, x: x, cheap=True)
 ALIAS = Op("alias", TAG.infer, TAG.expand, cheap=True)
@@ -115,23 +115,26 @@ class Step(Edge):
         sig, saved = self.sig, self.saved
         if saved is None:
             raise released(self.name())
-        results: list[Tensor | None] = []
-        for which, is_wanted in enumerate(wanted):
-            if is_wanted:
-                inputs = map(tagged, saved, self.sources) if MODE.enabled and not self.linear else saved
-                nodes = (gradient._node or gradient._read(), *inputs)
-                key = (sig, which, nodes[0].type)
-                step = MEMO.get(key)
-                if step is None:
-                    unsaved = tuple(
-                        [place for place, x in enumerate(saved) if self.linear and x.op is _ABSENT]
-                    )
-                    attrs = (sig.op, sig.attrs, which, unsaved)
-                    step = remember(key, signature(VJP, attrs, sig.sizes, *[x.type for x in nodes]))
-                results.append(wrap(Node(step, nodes, self.site)))
-            else:
-                results.append(None)
-        return results
+        inputs = map(tagged, saved, self.sources) if MODE.enabled and not self.linear else saved
+        nodes = (gradient._node or gradient._read(), *inputs)
+        return [
+            wrap(
+                Node(MEMO.get((sig, which, nodes[0].type)) or self._gradient(which, nodes), nodes, self.site)
+            )
+            if is_wanted
+            else None
+            for which, is_wanted in enumerate(wanted)
+        ]
+
+    def _gradient(self, which: int, nodes: Sequence[Node]) -> Signature:
+        sig, given = self.sig, nodes[0].type
+        unsaved = tuple([place for place, x in enumerate(nodes[1:]) if self.linear and x.sig.op is _ABSENT])
+        attrs = (sig.op, sig.attrs, which, unsaved)
+        if given is sig.type and type(given) is type(nodes[which + 1].type) is Type and not WAITING:
+            step = Signature(VJP, attrs, sig.sizes, len(nodes), nodes[which + 1].type)  # nothing to check
+        else:
+            step = signature(VJP, attrs, sig.sizes, *[x.type for x in nodes])
+        return remember((sig, which, given), step)
 
     def release(self) -> None:
         if not self.linear:
@@ -139,22 +142,25 @@ class Step(Edge):
 
 
 def absent(type: Type) -> Node:
-    sig = MEMO.get((_ABSENT, type)) or remember(
-        (_ABSENT, type), signature(_ABSENT, (type.device, type.dtype), type.shape)
-    )
-    return Node(sig, ())
+    key = (_ABSENT, type)
+    return Node(MEMO.get(key) or remember(key, _keeping(_ABSENT, (type.device, type.dtype), type, 0)), ())
 
 
 def tagged(node: Node, edge: Edge | None) -> Node:
     if edge is None:
         return node
-    tag = Node(
-        MEMO.get((TAG, node.type)) or remember((TAG, node.type), signature(TAG, None, (), node.type)),
-        (node,),
-        edge,
-    )
+    key = (TAG, node.type)
+    tag = Node(MEMO.get(key) or remember(key, _keeping(TAG, None, node.type, 1)), (node,), edge)
     tag.born = TAGGED
     return tag
+
+
+def _keeping(op: Op, attrs: Any, type: Type, arity: int) -> Signature:
+    """The signature of an op whose result has a type that is at hand. One with no input takes the shape."""
+    shape = () if arity else type.shape
+    if type.__class__ is Type:
+        return Signature(op, attrs, shape, arity, type)
+    return signature(op, attrs, shape, *[type] * arity)
 
 
 def record(node: Node, seen: dict[Node, tuple[Node, Edge | None]] | None = None) -> tuple[Node, Edge | None]:
@@ -165,10 +171,20 @@ def record(node: Node, seen: dict[Node, tuple[Node, Edge | None]] | None = None)
         return node.inputs[0], node.data
     seen = {} if seen is None else seen
     if node not in seen:
-        inputs, sources = zip(*[record(source, seen) for source in node.inputs], strict=True)
-        differentiable = node.type.dtype.category > 1 and any(sources)
-        edge = Step(node.sig, inputs, sources, node.data) if differentiable else None
-        seen[node] = Node(node.sig, inputs, node.data), edge
+        inputs, sources, is_moved = [], [], False
+        for source in node.inputs:
+            edge = None
+            if source.born == TAGGED:
+                source, edge = (
+                    (source.inputs[0], source.data) if source.sig.op is TAG else record(source, seen)
+                )
+                is_moved = is_moved or edge is not None
+            inputs.append(source)
+            sources.append(edge)
+        edge = (
+            Step(node.sig, inputs, sources, node.data) if is_moved and node.type.dtype.category > 1 else None
+        )
+        seen[node] = Node(node.sig, tuple(inputs), node.data), edge
     return seen[node]
 
 

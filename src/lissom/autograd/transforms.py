@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lissom.autograd.engine import grad, reachable
-from lissom.autograd.modes import enable_grad, is_grad_enabled
+from lissom.autograd.modes import MODE, enable_grad, is_grad_enabled
 from lissom.autograd.tracking import edge_of
 from lissom.handles.tensor import Tensor
 from lissom.ops.registry import FUNCTIONS
@@ -34,7 +34,12 @@ def push(
     """
     with enable_grad():
         seeds = [FUNCTIONS["ones_like"](y).requires_grad_() for y in outputs]
-        return pull(pull(outputs, inputs, seeds), seeds, tangents), seeds
+        previous, MODE.transposing = MODE.transposing, True
+        try:
+            gradients = pull(outputs, inputs, seeds)
+        finally:
+            MODE.transposing = previous
+        return pull(gradients, seeds, tangents), seeds
 
 
 def settled(value: Any, own: Sequence[Tensor]) -> Any:

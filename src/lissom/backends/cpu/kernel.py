@@ -13,9 +13,9 @@ from functools import partial
 
 from lissom.backends.cpu import vectorise
 from lissom.backends.cpu.builder import Carried, Integer, Value, scalar_type
-from lissom.backends.cpu.loops import Loops
 from lissom.backends.cpu.machine import Machine
 from lissom.backends.cpu.memory import ZEROS
+from lissom.backends.cpu.transposes import Crossing, Transposes, crossing
 from lissom.backends.cpu.values import Site
 from lissom.compiler import expr
 from lissom.compiler.expr import Array, Axis, Expr
@@ -44,7 +44,7 @@ def source(listing: Listing, machine: Machine) -> str:
     return "\n".join([ZEROS, head, "entry:", *writer.lines, "ret void", "}", *writer.declarations])
 
 
-class _Writer(Loops):
+class _Writer(Transposes):
     def write(self, listing: Listing) -> None:
         site = Site({})
         for number, parameter in enumerate(listing.parameters):
@@ -80,6 +80,9 @@ class _Writer(Loops):
                 fresh = Site(site.known)
                 if isinstance(statement, Loop):
                     self._each(statement.axis, fresh, (), partial(self.block, statement.body))
+                elif found := crossing(statement):
+                    outer = [axis for axis in statement.axes if axis not in (found.along, found.across)]
+                    self._crossed_tile(statement, found, outer, fresh)
                 else:
                     shape = vectorise.choose(statement, self.machine)
                     outer = [axis for axis in statement.axes if axis not in (shape.along, shape.rows)]
@@ -92,6 +95,11 @@ class _Writer(Loops):
         return self.sweep(
             axis, (0, self.integer(axis.extent, site)), site, roots, lambda inner, _: body(inner)
         )[1]
+
+    def _crossed_tile(self, store: Store, found: Crossing, outer: Sequence[Axis], site: Site) -> Carried:
+        if outer:
+            return self._each(outer[0], site, (), partial(self._crossed_tile, store, found, outer[1:]))
+        return self.crossed(found, site, partial(self._store, store))
 
     def _tile(self, store: Store, shape: vectorise.Shape, outer: Sequence[Axis], site: Site) -> Carried:
         roots = [store.value, *([store.mask] if store.mask else []), *expr.computed_in(*store.index)]
