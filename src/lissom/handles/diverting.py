@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 # What `lissom.sparse` offers. A function's form takes that function's arguments, and is found by its name. So
-# is a recorded op's, which takes the op, its attrs or options, and its operands.
+# is a recorded op's, or else by its class. That takes the op, its attrs or options, and its operands.
 FUNCTION_FORMS: dict[str, Callable[..., Any]] = {}
-OP_FORMS: dict[str, Callable[..., Any]] = {}
+OP_FORMS: dict[str | type, Callable[..., Any]] = {}
 
 
 class NotDense(NotImplementedError):
@@ -37,4 +37,4 @@ def divert_function(name: str, args: Any, keywords: dict[str, Any]) -> Any:
 
 
 def divert_op(op: Any, attrs: Any, operands: Any) -> Any:
-    return _divert(OP_FORMS.get(op.name), op.name, op, attrs, *operands)
+    return _divert(OP_FORMS.get(op.name) or OP_FORMS.get(type(op)), op.name, op, attrs, *operands)

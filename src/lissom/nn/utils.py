@@ -8,6 +8,7 @@ import operator
 from collections.abc import Iterable
 
 import lissom as ls
+from lissom.sparse import SparseTensor
 
 Tensors = ls.Tensor | Iterable[ls.Tensor]
 
@@ -30,6 +31,14 @@ def zero_grads(parameters: Iterable[ls.Tensor], set_to_none: bool = True) -> Non
             parameter.grad.zero_()
 
 
+def _stored(x: ls.Tensor) -> ls.Tensor:
+    """A dense tensor with the elements that bear on a norm."""
+    if not isinstance(x, SparseTensor):
+        return x
+    values = x.coalesce().values().flatten()
+    return values if values.numel() == x.numel() else ls.cat([values, values.new_zeros(1)])
+
+
 def get_total_norm(
     tensors: Tensors, norm_type: float = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
 ) -> ls.Tensor:
@@ -38,6 +47,7 @@ def get_total_norm(
     if not parts:
         return ls.tensor(0.0)
     with ls.no_grad():
+        parts = [_stored(part) for part in parts]
         wide = [part.float() if part.itemsize < 4 else part for part in parts]
         if math.isinf(order):
             norms = [ls.linalg.vector_norm(part, order) for part in wide]

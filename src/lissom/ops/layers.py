@@ -65,6 +65,12 @@ def _table(weight: Tensor, index: Tensor, padding: int | None, by_frequency: boo
     return record(_TABLE, bool(by_frequency), (), weight, index, -1 if padding is None else padding)
 
 
+def _takes_sparse_gradient(weight: Tensor, by_frequency: bool) -> bool:
+    if by_frequency:
+        raise RuntimeError("scale_grad_by_freq is not supported with sparse gradients")
+    return weight._takes_sparse_gradient()
+
+
 def _row_indices(index: Node, table: Node) -> tuple[Shape, list[Node]]:
     """The shape of the rows that `index` names, and the indices of their elements."""
     shape, rank = (*index.shape, table.shape[1]), len(index.shape)
@@ -95,13 +101,17 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
-    """The rows of `weight` that `input` names. `padding_idx` and the last two options concern gradients."""
+    """The rows of `weight` that `input` names. `padding_idx` and the last two options concern gradients:
+    with `sparse`, that of `weight` is a sparse tensor with an entry for each index."""
     check_tensor("embedding", input, weight)
     if weight.ndim != 2:
         raise RuntimeError("'weight' must be 2-D")
     padding = _padding_row(padding_idx, weight)
     if max_norm is not None:
         _shrink_rows(weight.detach(), input, max_norm, norm_type)
+    if sparse and _takes_sparse_gradient(weight, scale_grad_by_freq):
+        rows = indexing.take_rows("embedding", weight.detach(), input, False)
+        return rows._track_lookup(weight, input, padding)
     return indexing.take_rows("embedding", _table(weight, input, padding, scale_grad_by_freq), input, False)
 
 
@@ -167,6 +177,8 @@ def embedding_bag(
         raise ValueError("embedding_bag expects a dense 2-D weight and an input of 1 or 2 dimensions")
     if mode not in ("sum", "mean", "max"):
         raise ValueError("mode has to be one of sum, mean or max")
+    if sparse and mode == "max":
+        raise ValueError("max mode does not support sparse weights")
     if input.ndim == 2 and offsets is not None:
         raise ValueError("if input is 2D, then offsets has to be None, as each row is a bag")
     bags = [input]
@@ -183,8 +195,11 @@ def embedding_bag(
     if max_norm is not None:
         _shrink_rows(weight.detach(), input, max_norm, norm_type)
     padding = _padding_row(padding_idx, weight)
-    attrs, weight = (mode, padding is not None), _table(weight, input, None, scale_grad_by_freq)
-    return record(_BAG, attrs, (), weight, bags[0], padding or 0, *bags[1:], site=call_site())
+    sparse = sparse and _takes_sparse_gradient(weight, scale_grad_by_freq)
+    table = weight.detach() if sparse else _table(weight, input, None, scale_grad_by_freq)
+    attrs = (mode, padding is not None)
+    result = record(_BAG, attrs, (), table, bags[0], padding or 0, *bags[1:], site=call_site())
+    return result._track_lookup(weight, bags[0], padding, mode, *bags[1:]) if sparse else result
 
 
 def _one_hot(_: None, classes: Shape, x: Node) -> Node:

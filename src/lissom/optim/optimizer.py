@@ -11,6 +11,7 @@ import lissom as ls
 from lissom.graph.node import Node
 from lissom.handles.recording import operand
 from lissom.optim.updates import BLEND, filled_like, numbers
+from lissom.sparse import SparseTensor
 
 Group = dict[str, Any]
 State = dict[str, Any]
@@ -146,7 +147,7 @@ class FusedOptimizer(Optimizer):
 
     def _record(self, group: Group) -> list[ls.Tensor]:
         """Records the group's updates. No node outlives this call, or its buffer could not be overwritten."""
-        decay = 0 if group.get("decoupled_weight_decay") else group["weight_decay"]
+        decay = 0 if group.get("decoupled_weight_decay") else group.get("weight_decay", 0)
         penalty = numbers(-1 if group["maximize"] else 1, decay) if decay or group["maximize"] else None
         settings: dict[int, list[Node]] = {}  # parameters at the same step share their numbers
         updated = []
@@ -156,16 +157,31 @@ class FusedOptimizer(Optimizer):
                 continue
             if parameter.dtype.is_complex:
                 raise NotImplementedError("optimisers take real parameters; use view_as_real")
-            gradient = operand(grad)
-            if penalty:
-                gradient = BLEND(gradient, operand(parameter), *penalty)
+            gradient: Any
+            if isinstance(grad, SparseTensor):
+                self._check_sparse(decay)
+                update, gradient = self._update_rows, -grad if group["maximize"] else grad
+            else:
+                update, gradient = self._update, operand(grad)
+                if penalty:
+                    gradient = BLEND(gradient, operand(parameter), *penalty)
             state = self.state[parameter]
             step = self._advance(group, parameter, state)
             if step not in settings:
                 settings[step] = numbers(*self._settings(group, step))
-            self._update(group, parameter, gradient, state, *settings[step])
+            update(group, parameter, gradient, state, *settings[step])
             updated.append(parameter)
         return updated
+
+    def _check_sparse(self, decay: float) -> None:
+        if not hasattr(self, "_update_rows"):
+            raise RuntimeError(
+                f"{type(self).__name__} does not support sparse gradients; use SparseAdam, Adagrad or SGD"
+            )
+        if decay:
+            raise RuntimeError(
+                "weight_decay is not compatible with sparse gradients, as it changes every row"
+            )
 
     def _advance(self, group: Group, parameter: ls.Tensor, state: State) -> int:
         """Makes any missing state, and gives the number of this step, from 1."""
@@ -176,6 +192,7 @@ class FusedOptimizer(Optimizer):
         raise NotImplementedError
 
     _update: Callable[..., None]  # (group, parameter, gradient, state, *settings)
+    _update_rows: Callable[..., None]  # the same for a sparse gradient, if the optimiser takes one
 
 
 def counted(state: State, parameter: ls.Tensor, names: Iterable[str], initial: float = 0.0) -> int:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from lissom.graph.node import Node
 from lissom.handles.tensor import Tensor
 from lissom.optim.optimizer import FusedOptimizer, Group, Params, State, check_not_negative, counted
+from lissom.optim.rows import update_rows
 from lissom.optim.updates import BLEND, BLEND_SQUARE, DESCEND, Formula
 
 _ADD_SCALED = Formula(
@@ -45,6 +48,9 @@ class Adagrad(FusedOptimizer):
         self, group: Group, parameter: Tensor, grad: Node, state: State, eps: Node, one: Node, rate: Node
     ) -> None:
         _ADD_SCALED.into(parameter, grad, BLEND_SQUARE.into(state["sum"], grad, one, one), eps, one, rate)
+
+    def _update_rows(self, *args: Any) -> None:
+        update_rows(self._update, *args)
 
 
 class RMSprop(FusedOptimizer):

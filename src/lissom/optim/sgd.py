@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import lissom as ls
 from lissom.graph.node import Node
 from lissom.handles.tensor import Tensor
 from lissom.optim.optimizer import FusedOptimizer, Group, Params, State, check_not_negative
 from lissom.optim.updates import BLEND, DESCEND, Formula, filled_like
+from lissom.sparse import SparseTensor
 
 _NESTEROV = Formula("nesterov", lambda x, grad, velocity, momentum, lr: x - (grad + velocity * momentum) * lr)
 
@@ -35,9 +37,13 @@ class SGD(FusedOptimizer):
         )
 
     def _advance(self, group: Group, parameter: Tensor, state: State) -> int:
-        if group["momentum"] and state.get("momentum_buffer") is None:
-            state["momentum_buffer"] = filled_like(parameter)
-            return 1
+        if group["momentum"]:
+            velocity, sparse = state.get("momentum_buffer"), isinstance(parameter.grad, SparseTensor)
+            if velocity is None:
+                state["momentum_buffer"] = ls.zeros_like(parameter.grad) if sparse else filled_like(parameter)
+                return 1
+            if isinstance(velocity, SparseTensor) and not sparse:
+                state["momentum_buffer"] = velocity.to_dense()
         return 2  # only the first step differs
 
     def _settings(self, group: Group, step: int) -> tuple[float, ...]:
@@ -51,3 +57,20 @@ class SGD(FusedOptimizer):
             _NESTEROV.into(parameter, grad, velocity, momentum, lr)
         else:
             DESCEND.into(parameter, velocity, lr)
+
+    def _update_rows(
+        self,
+        group: Group,
+        parameter: Tensor,
+        grad: Tensor,
+        state: State,
+        lr: Node,
+        momentum: Node,
+        take: Node,
+    ) -> None:
+        """The velocity is sparse too: it holds the rows that have ever had a gradient."""
+        if group["momentum"]:
+            velocity = (state["momentum_buffer"] * momentum).add(grad, alpha=take)
+            state["momentum_buffer"] = velocity = velocity.coalesce() if velocity.is_sparse else velocity
+            grad = grad.add(velocity, alpha=momentum) if group["nesterov"] else velocity
+        parameter.sub_(grad, alpha=lr)
