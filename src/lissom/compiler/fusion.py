@@ -169,13 +169,23 @@ def _inlines(
     if node.op is GATHER and free.issuperset(node.inputs[1:]) and node.sig.attrs[0]:
         return True  # a slice or the like
     if any(way.operand for way in ways):
-        widens = (
-            node.op is ELEMENTWISE
-            and node.sig.attrs[0] == "cast"
-            and node.inputs[0].dtype.compute is node.dtype
-        )
-        return widens
+        return _widens(node)
     return once or costs[node] <= RECOMPUTE
+
+
+def _widens(node: Node) -> bool:
+    """Whether a node is a narrower one cast up or, from integers, also shifted and scaled: dequantised."""
+    scaled = False
+    while node.op is ELEMENTWISE and node.sig.attrs[0] in ("add", "sub", "mul"):
+        if any(size == node.type.numel for size in (node.inputs[1].type.numel, 1)):
+            return False
+        node, scaled = node.inputs[0], True
+    if node.op is not ELEMENTWISE or node.sig.attrs[0] != "cast":
+        return False
+    source = node.inputs[0].dtype
+    if source.is_integer:
+        return source.itemsize < node.dtype.itemsize
+    return source.compute is node.dtype and not scaled
 
 
 def _pass_on(way: Use, node: Node, place: int) -> Use:

@@ -73,7 +73,7 @@ def plan(graph: Graph, target: Target) -> Plan:
         elif stage.search:
             kernels.append(search.kernel(stage, addressing))
         elif matmul.find_dot(stage.store.value):
-            kernels.append(matmul.kernel(stage.store, work, constants, addressing, target))
+            kernels += matmul.kernels(stage.store, work, constants, addressing, target)
         elif stage.ordered is not None:
             kernels += rows.put(addressing.flatten(stage.store), stage.ordered, work, addressing, target)
         else:
