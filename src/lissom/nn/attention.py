@@ -26,7 +26,8 @@ def _additive(name: str, mask: ls.Tensor, dtype: ls.dtype, *shapes: tuple[int, .
 
 class MultiheadAttention(Module):
     """Attention in `num_heads` heads. A ragged batch needs `batch_first=True`, and each row attends within
-    itself, so it takes no masks; `is_causal` works without one."""
+    itself, so it needs no masks; `is_causal` works without one. Its `key_padding_mask` is ragged like the
+    keys, and its `attn_mask` is (batch, queries, keys) or (batch, heads, queries, keys)."""
 
     in_proj_weight: Any
     in_proj_bias: Any
@@ -91,23 +92,20 @@ class MultiheadAttention(Module):
         is_causal: bool = False,
     ) -> tuple[ls.Tensor, ls.Tensor | None]:
         """The output and, with `need_weights`, the weights, which are computed only if they are used."""
-        batched, masked = query.ndim == 3, attn_mask is not None or key_padding_mask is not None
+        batched = query.ndim == 3
         if query.ndim not in (2, 3) or not query.ndim == key.ndim == value.ndim:
             raise RuntimeError("query, key and value must all have 3 dimensions, or all 2 for one sequence")
         extended = self.bias_k is not None or self.add_zero_attn
         if query.is_nested or key.is_nested:
             if not (self.batch_first and batched):
                 raise RuntimeError("a ragged batch is (batch, length, features), and needs batch_first=True")
-            if masked or extended:
-                raise RuntimeError(
-                    "a ragged batch has no padding, and takes no masks, add_bias_kv or add_zero_attn"
-                )
+            if extended:
+                raise RuntimeError("a ragged batch takes no add_bias_kv or add_zero_attn")
         q, k, v = self._heads(query, key, value)
-        causal, mask = is_causal and attn_mask is None, None  # beside a mask, `is_causal` only describes it
-        if masked or extended:
-            if causal:
-                attn_mask = ls.ones(q.shape[2], k.shape[2], dtype=ls.bool, device=q.device).triu(1)
-            causal, mask = False, self._mask(q, k, attn_mask, key_padding_mask, batched)
+        causal = is_causal and attn_mask is None  # beside a mask, `is_causal` only describes it
+        if causal and extended:  # the extra keys come last, and every query sees them
+            attn_mask, causal = ls.ones(q.shape[2], k.shape[2], dtype=ls.bool, device=q.device).triu(1), False
+        mask = self._mask(q, k, attn_mask, key_padding_mask, batched)
         if extended:
             k, v, mask = self._extend(k, v, mask)
 
@@ -142,13 +140,19 @@ class MultiheadAttention(Module):
         self, q: ls.Tensor, k: ls.Tensor, pairs: ls.Tensor | None, keys: ls.Tensor | None, batched: bool
     ) -> ls.Tensor | None:
         (batch, heads, queries, _), count = q.shape, k.shape[2]
-        if pairs is not None:
+        if pairs is not None and (q.is_nested or k.is_nested):
+            pairs = _additive(
+                "attn_mask", pairs, q.dtype, (batch, queries, count), (batch, heads, queries, count)
+            )
+            pairs = pairs.unsqueeze(1) if pairs.ndim == 3 else pairs
+        elif pairs is not None:
             pairs = _additive("attn_mask", pairs, q.dtype, (queries, count), (batch * heads, queries, count))
             pairs = pairs.unflatten(0, (batch, heads)) if pairs.ndim == 3 else pairs
         if keys is None:
             return pairs
         keys = _additive("key_padding_mask", keys, q.dtype, (batch, count) if batched else (count,))
-        return keys.view(batch, 1, 1, count) if pairs is None else pairs + keys.view(batch, 1, 1, count)
+        keys = keys[..., None, None, :]
+        return keys if pairs is None else pairs + keys
 
     def _extend(self, k: ls.Tensor, v: ls.Tensor, mask: ls.Tensor | None) -> tuple[Any, ...]:
         """Appends the learned key and value, and the zero ones."""
