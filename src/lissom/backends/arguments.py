@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from lissom.backends import timing
 from lissom.backends.interface import Backend, Buffer, Executable
 from lissom.compiler.addressing import Packed, Table
 from lissom.compiler.expr import Array, Expr
 from lissom.compiler.listing import Parameter
 from lissom.compiler.plan import Plan
+from lissom.compiler.summary import summarise
+from lissom.graph.panels import Panel
 from lissom.graph.symbolic import Graph
 from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Int
@@ -35,7 +38,7 @@ class Arguments:
 
     def __init__(self, graph: Graph, plan: Plan, backend: Backend) -> None:
         self.graph, self.plan, self.backend = graph, plan, backend
-        self.packed: dict[tuple[int, bool, int], str] = {}
+        self.packed: dict[tuple[int, bool, Panel], str] = {}
         self._names = {array: f"out{number}" for number, array in enumerate(plan.outputs)}
         self._names.update({array: f"in{number}" for number, array in enumerate(plan.inputs)})
         self._lines = ["start0 = 0"]
@@ -56,6 +59,11 @@ class Arguments:
         if parameter in self._names:
             return f"{self._names[parameter]}.ptr"
         return f"arena + start{self.plan.temporaries[parameter]}"
+
+    def timed(self, launches: str) -> str:
+        """A line that runs `launches` one by one if a profile is being taken. An `else` must follow."""
+        sizes = ", ".join(f"{name!r}: {name}" for name in self.graph.names)
+        return f"if timing.LISTENERS: timing.run_timed(outline, {{{sizes}}}, {launches})"
 
     def executable(self, body: list[str], names: dict[str, Any]) -> Executable:
         """A function with these lines, which may use the sources given out so far and `names`."""
@@ -79,11 +87,12 @@ class Arguments:
             *(f"out{number}" for number in range(len(plan.outputs))),
         ]
         lines = [*self._lines, *body, *(["held.clear()"] if any("table(" in line for line in body) else [])]
-        call = define("call", parameters, lines, {**names, "table": table, "held": held})
+        outline = timing.Outline(graph.steps, summarise(plan.kernels, plan.arrays), graph.guards)
+        names = {**names, "table": table, "held": held, "timing": timing, "outline": outline}
+        call = define("call", parameters, lines, names)
         output_bytes = [sizes.numel(array.shape) * array.dtype.itemsize for array in plan.outputs]
-        return Executable(
-            call, output_bytes, plan.updates, list(self.packed), [kernel.text for kernel in plan.kernels]
-        )
+        listings = [kernel.text for kernel in plan.kernels]
+        return Executable(call, output_bytes, plan.updates, list(self.packed), listings, plan.reuses, outline)
 
 
 def task_count(grid: tuple[Any, ...]) -> str:

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from lissom.backends.timing import Outline
+from lissom.graph.panels import Panel
 from lissom.graph.symbolic import Graph
 from lissom.shapes.algebra import Int
 
@@ -39,8 +41,10 @@ class Executable:
     call: Callable[..., None]
     output_bytes: list[Int]  # the graph's outputs come first
     updates: dict[int, int] = field(default_factory=dict)  # output number to input number
-    packed: list[tuple[int, bool, int]] = field(default_factory=list)  # input number, transposed, panel
+    packed: list[tuple[int, bool, Panel]] = field(default_factory=list)  # input number, transposed, panel
     listings: list[str] = field(default_factory=list)
+    reuses: dict[int, int] = field(default_factory=dict)  # like `updates`, but a fresh buffer will do too
+    outline: Outline | None = None
 
 
 @dataclass

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from lissom.graph import origins
 from lissom.graph.complex import WithoutComplex
 from lissom.graph.node import LEAF, SCALAR, Node, Type, leaf, signature, topological, type_of
 from lissom.graph.reductions import CHECKED
@@ -37,6 +38,7 @@ class Graph:
     pinned: set[Node] = field(default_factory=set)  # inputs that something still pending will read
     names: list[str] = field(default_factory=list)  # the sizes that the program is called with
     guards: list[str] = field(default_factory=list)
+    steps: list[origins.Step] = field(default_factory=list)  # the recorded nodes, by place
 
 
 def slot_name(slot: Slot) -> str:
@@ -78,6 +80,11 @@ def generalise(
         graph, built, faults = _expand(nodes, order, resolved)
         if assumptions.ties == ties:
             break
+    for node in order:
+        origins.mark(built[node], places[node])
+    for check, fault in zip(graph.checks, faults, strict=True):
+        origins.mark(fault, check.place)
+    graph.steps = origins.steps(nodes, built)
     graph.outputs = [*(built[node] for node in outputs), *faults]
     graph.pinned = {built[node] for node in pinned}
     if any(node.dtype.is_complex for node in order):

@@ -11,6 +11,7 @@ from lissom.graph import layout
 from lissom.graph.complex import NUMBER
 from lissom.graph.node import NEVER, SCALAR, Node, Op, Signature, Type, signature, type_of
 from lissom.handles.cell import upload
+from lissom.handles.diverting import NotDense, divert_op
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.view import View
 from lissom.shapes import dtypes, formats, names, strides
@@ -56,10 +57,13 @@ def record(op: Op, attrs: Any, sizes: Shape, *operands: Any, site: Any = None) -
     """The result of `op`. An op that checks values passes the user's `call_site()` for its errors to name."""
     nodes: tuple[Node, ...] = ()
     types: tuple[Type, ...] = ()
-    for x in operands:  # for a few operands, this is quicker than any comprehension
-        node = (x._node or x._read()) if isinstance(x, Tensor) else operand(x)
-        nodes += (node,)
-        types += (node.type,)
+    try:
+        for x in operands:  # for a few operands, this is quicker than any comprehension
+            node = (x._node or x._read()) if isinstance(x, Tensor) else operand(x)
+            nodes += (node,)
+            types += (node.type,)
+    except NotDense:
+        return divert_op(op, attrs, operands)
     sig = MEMO.get((op, attrs, sizes, types)) or signature(op, attrs, sizes, *types)
     return wrap(Node(sig, nodes, site))
 

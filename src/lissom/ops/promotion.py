@@ -10,6 +10,7 @@ from lissom.graph import layout
 from lissom.graph.layout import Result
 from lissom.graph.node import Node, Op, Signature, Type, signature
 from lissom.graph.reductions import CHECKED
+from lissom.handles.diverting import NotDense, divert_op
 from lissom.handles.recording import operand, record, wrap_like
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.writes import FILL
@@ -118,7 +119,10 @@ class Formula(Op):
         return remember(key, signature(self, (common, *options), (), *types))
 
     def of(self, *operands: Any, options: tuple[Any, ...] = ()) -> Tensor:
-        nodes = tuple(map(operand, operands))
+        try:
+            nodes = tuple(map(operand, operands))
+        except NotDense:
+            return divert_op(self, options, operands)
         types = [node.type for node in nodes]
         key = (self, options, *types)
         sig = MEMO.get(key)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lissom.handles.diverting import NotDense, divert_function
 from lissom.handles.tensor import Tensor
 from lissom.handles.writes import check_overlap, write
 from lissom.shapes import dtypes
@@ -36,10 +37,15 @@ def function(fn: F) -> F:
 
     @functools.wraps(fn)
     def exported(*args: Any, **keywords: Any) -> Any:
-        if not keywords:
-            return fn(*args)
-        out = keywords.pop("out", None)
-        return fn(*args, **keywords) if out is None else _call_into(out, fn, args, keywords)
+        out = None
+        try:
+            if not keywords:
+                return fn(*args)
+            out = keywords.pop("out", None)
+            return fn(*args, **keywords) if out is None else _call_into(out, fn, args, keywords)
+        except NotDense:
+            result = divert_function(fn.__name__, args, keywords)
+            return result if out is None else write_out(out, result)
 
     exported.__module__, exported.__qualname__ = "lissom", fn.__name__  # where pickle looks for it
     utility(exported)

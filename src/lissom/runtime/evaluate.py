@@ -11,12 +11,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lissom.backends.interface import Backend, Buffer
-from lissom.graph import layout, symbolic
-from lissom.graph.node import LEAF, UNSETTLED, Node, Op, leaf
+from lissom.graph import symbolic
+from lissom.graph.node import LEAF, UNSETTLED, Node, leaf
+from lissom.graph.panels import PANELS, Panel
 from lissom.runtime import counts, faults
 from lissom.runtime.devices import BACKENDS, LOCK
 from lissom.runtime.program import Program
-from lissom.shapes import algebra
 
 MOST_STRUCTURES = 1024
 MOST_PROGRAMS = 32  # for one structure
@@ -166,21 +166,7 @@ def read(node: Node) -> Buffer:
     return buffer
 
 
-def _panel_shape(attrs: tuple[bool, int], _: Any, x: Any) -> tuple[Any, Any]:
-    inner, columns = x.shape[::-1] if attrs[0] else x.shape
-    return x.dtype, (algebra.ceildiv(columns, attrs[1]), inner, attrs[1])
-
-
-def _to_panels(attrs: tuple[bool, int], _: Any, x: Node) -> Node:
-    shape = _panel_shape(attrs, (), x)[1]
-    column = layout.iota(shape, 0) * attrs[1] + layout.iota(shape, 2)
-    return layout.gather(layout.transpose(x) if attrs[0] else x, shape, (layout.iota(shape, 1), column))
-
-
-PANELS = Op("panels", _panel_shape, _to_panels)
-
-
-def packed(weight: Node, transposed: bool, panel: int) -> Buffer:
+def packed(weight: Node, transposed: bool, panel: Panel) -> Buffer:
     """The weight laid out for matmul. It is made once, and kept for as long as the value is."""
     buffer = weight.data
     try:

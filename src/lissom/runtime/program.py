@@ -11,14 +11,24 @@ from lissom.backends.arguments import define
 from lissom.backends.interface import Backend, Buffer
 from lissom.counting import COUNTS
 from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, SCALAR, Node
+from lissom.graph.panels import Panel
 from lissom.graph.symbolic import Graph, slot_name
 from lissom.runtime import faults
 
-Packer = Callable[[Node, bool, int], Buffer]
+Packer = Callable[[Node, bool, Panel], Buffer]
 
 
 def _interrupted() -> Exception:
     return RuntimeError("this tensor was being updated in place when its program was interrupted")
+
+
+def _spare(leaf: Node) -> Buffer | None:
+    """The buffer of a leaf that only the running graph holds, if it is ours to overwrite."""
+    buffer: Buffer = leaf.data
+    if buffer.borrowed or buffer.error or buffer.flags or sys.getrefcount(buffer) > 3 or buffer.is_exported():
+        return None
+    buffer.derived = None
+    return buffer
 
 
 class Program:
@@ -49,13 +59,20 @@ class Program:
         ]
         outputs = [f"out{number}" for number in range(len(executable.output_bytes))]
         reads = Counter(source for node in nodes for source in node.inputs)
+        reuses = {new: old for new, old in executable.reuses.items() if new < len(places)}
         for number, nbytes in enumerate(executable.output_bytes):
-            if number not in self.updates:
+            if number in reuses:
+                place = leaves[reuses[number]]
+                spare = (
+                    f"references_to(nodes[{place}]) == {reads[nodes[place]] + 2} and spare(nodes[{place}])"
+                )
+                lines.append(f"out{number} = {spare} or allocate({nbytes!r})")
+            elif number not in self.updates:
                 lines.append(f"out{number} = allocate({nbytes!r})")
         for number, source in self.updates.items():
             lines.append(f"out{number} = writable(nodes, {leaves[source]}, {reads[nodes[leaves[source]]]})")
             inputs[source] = f"out{number}"
-        updated = [f"out{number}" for number in self.updates]
+        updated = [f"out{number}" for number in (*self.updates, *reuses)]
         lines += [f"error_{name}, {name}.error = {name}.error, interrupted" for name in updated]
         lines.append(f"call({', '.join([*graph.names, *inputs, *scalars, *packed, *outputs])})")
         lines += [f"{name}.error = error_{name}" for name in updated]
@@ -78,6 +95,7 @@ class Program:
         names: dict[str, Any]
         names = {"allocate": backend.allocate, "call": executable.call, "pack": pack, "writable": writable}
         names |= {"mark": faults.Tracker(graph, backend, places).mark, "spoiled": faults.SPOILED}
+        names |= {"spare": _spare, "references_to": sys.getrefcount}
         names |= {"counts": COUNTS, "clock": CLOCK, "interrupted": _interrupted}
         self.run = define("run", ["nodes"], lines, names)
 

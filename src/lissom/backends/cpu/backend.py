@@ -89,7 +89,7 @@ class CpuBackend(HostMemory):
         # Only as many threads as a kernel has tasks use their scratch.
         users = ", ".join(dict.fromkeys(tasks for nbytes, tasks in scratch_bytes if nbytes != 0))
         # An interrupt must not leave an input half updated.
-        slice_work = math.inf if planned.updates else threads.SLICE_WORK
+        slice_work = math.inf if planned.updates or planned.reuses else threads.SLICE_WORK
         header = f"0, 0, arena + {sources.arena_bytes}, stride, pool.address, "
         header += f"{ctypes.addressof(table)}, {len(planned.kernels)}, slice_work"
         body = [
@@ -100,7 +100,9 @@ class CpuBackend(HostMemory):
             "memory = backend.arena if nbytes <= backend.arena.nbytes else backend.larger_arena(nbytes)",
             "arena = memory.ptr",
             f"fill(frame, 0, {', '.join([header, *(source for _, source in words)])})",
-            f"while pool.run({ctypes.addressof(frame)}): pass",
+            sources.timed("pool.launches(frame)"),
+            "else:",
+            f"    while pool.run({ctypes.addressof(frame)}): pass",
         ]
         fill = struct.Struct("=7qd" + "".join(code for code, _ in words)).pack_into
         names: dict[str, Any] = {"backend": self, "fill": fill, "frame": frame, "slice_work": slice_work}
