@@ -38,6 +38,12 @@ class Packed(Array):
         self.source, self.transposed, self.panel = source, transposed, panel
 
 
+def as_index(value: Expr) -> Int:
+    """An entry of a table gets one spelling however it was come by, so that it cancels."""
+    from_table = value.kind == "load" and isinstance(value.detail, Table)
+    return expr.to_index(value, low=0) if from_table else expr.to_index(value)
+
+
 class Addressing:
     """Index arithmetic for one program. Under a mask an index may be out of range, so `masked` clamps it
     before it is looked up in a table."""
@@ -48,7 +54,7 @@ class Addressing:
 
     def _look_up(self, kind: str, ragged: RaggedSymbol, index: Int) -> Int:
         table = self._tables.setdefault((kind, ragged), Table(kind, ragged))
-        return expr.to_index(expr.load(table, (index,)), low=0)
+        return as_index(expr.load(table, (index,)))
 
     def start(self, ragged: RaggedSymbol, row: Int, masked: bool = False) -> Int:
         return self._look_up("offsets", ragged, _clamp(row, ragged.rows, masked))

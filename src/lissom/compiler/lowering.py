@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lissom.compiler import expr
-from lissom.compiler.addressing import Addressing
+from lissom.compiler.addressing import Addressing, as_index
 from lissom.compiler.expr import Array, Axis, Expr
 from lissom.compiler.fusion import Fusion
 from lissom.compiler.ir import Store
 from lissom.graph import elementwise, layout
 from lissom.graph.lines import ORDER, SCAN, SEARCH
 from lissom.graph.node import ELEMENTWISE, Node, const_value
+from lissom.graph.recurrence import RECUR, Step
 from lissom.graph.reductions import MATMUL, REDUCE, TILED
 from lissom.graph.symbolic import Graph
 from lissom.shapes import algebra, sizes
@@ -35,6 +36,7 @@ class Attention:
     causal: bool
     kind: str = "attend"  # the primitive
     transposed: bool = False  # `query` runs along the scores' columns, and `key` along their rows
+    band: tuple[Int, ...] = ()  # how far left and right of the diagonal scores count, if that is limited
 
 
 @dataclass
@@ -57,6 +59,16 @@ class Search:
 
 
 @dataclass
+class Recurrence:
+    """The parts of a recurrence. Inputs are read at `axes`: batch, time, a matrix's row, and column."""
+
+    step: Step
+    axes: tuple[Axis, ...]
+    inputs: list[Expr]
+    shapes: list[Shape]
+
+
+@dataclass
 class Stage:
     """The computation of one stored node. Loads still have one index a dimension, in storage order."""
 
@@ -67,6 +79,7 @@ class Stage:
     scan: tuple[str, Axis] | None = None  # how and along what the statement's values are accumulated
     order: Order | None = None
     search: Search | None = None
+    recurrence: Recurrence | None = None
     columnwise: bool = False  # it reduces the outermost dimension, so it shares no rows with its neighbours
 
 
@@ -104,7 +117,7 @@ class Lowering:
         else:
             array = self._new_array(node)
             axes, index = self._loop_over(node.shape, self.fusion.layouts.get(node))
-            if node.op in (*TILED, SCAN, ORDER, SEARCH):
+            if node.op in (*TILED, SCAN, ORDER, SEARCH, RECUR):
                 stage = getattr(self, f"_{node.op.name}")(node, array, axes, index)
             else:
                 stage = Stage(
@@ -124,7 +137,7 @@ class Lowering:
     def _put(self, node: Node) -> Stage:
         (base, values, *indices), shape, (how, distinct) = node.inputs, node.sig.sizes, node.sig.attrs
         axes, index = self._loop_over(shape)
-        places = [expr.to_index(self._broadcast(part, index, None)) for part in indices]
+        places = [as_index(self._broadcast(part, index, None)) for part in indices]
         packed = len(places) == 1
         mask = (
             None if distinct is True else self._in_range((base.type.numel,) if packed else base.shape, places)
@@ -147,6 +160,7 @@ class Lowering:
             self._broadcast(values, (*index[:-2], key.poly, index[-1]), None),
             self._broadcast(weights[0], pair, None) if weights else None,
             node.sig.attrs,
+            band=node.sig.sizes,
         )
         store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
         return Stage(store, scores.type.numel * (30 + sizes.longest(node.shape[-1])), attention=attention)
@@ -159,7 +173,9 @@ class Lowering:
         tile = self._broadcast(scores, (*index[:-2], *pair), None)
         mixed = self._broadcast(values[0], (*index[:-2], other.poly, index[-1]), None) if values else tile
         row, feature = map(_axis_of, index[-2:])
-        parts = Attention(row, other, feature, tile, mixed, None, causal, node.op.name, transposed)
+        parts = Attention(
+            row, other, feature, tile, mixed, None, causal, node.op.name, transposed, node.sig.sizes
+        )
         store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
         return Stage(store, scores.type.numel * (30 + sizes.longest(node.shape[-1])), attention=parts)
 
@@ -195,6 +211,17 @@ class Lowering:
         return Stage(
             Store(array, axes, self._stored(node, index), beyond), 100 * node.type.numel, search=search
         )
+
+    def _recur(self, node: Node, array: Array, axes: tuple[Axis, ...], index: Index) -> Stage:
+        step, inner = node.sig.attrs, Axis(node.shape[-1])
+        matrices = {line.detail for line in step.lines if line.kind == "product"}
+        places = {0: index[:1], **dict.fromkeys(matrices, (inner.poly, index[2]))}
+        inputs = [self._broadcast(x, places.get(place, index), None) for place, x in enumerate(node.inputs)]
+        batch, time, column = map(_axis_of, index)
+        parts = Recurrence(step, (batch, time, inner, column), inputs, [x.shape for x in node.inputs])
+        store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
+        work = sizes.numel(node.shape[:2]) * sum(node.inputs[place].type.numel for place in matrices)
+        return Stage(store, work + 50 * node.type.numel, recurrence=parts)
 
     def _in_range(self, shape: Shape, index: Sequence[Int]) -> Expr | None:
         mask = None
@@ -281,18 +308,23 @@ class Lowering:
         return self._broadcast(source, tuple(old), mask)
 
     def _at_pack(self, node: Node, index: Index, mask: Expr | None) -> Expr:
-        (source,) = node.inputs
-        row = self.addressing.row_of(source.shape[1], index[0], mask is not None)
-        start = self.addressing.start(source.shape[1], row, mask is not None)
-        return self.value(source, (row, index[0] - start, *index[1:]), mask)
+        (source,), masked = node.inputs, mask is not None
+        joint = sizes.joint(source.shape)
+        row = self.addressing.row_of(joint, index[0], masked)
+        rest, inner = index[0] - self.addressing.start(joint, row, masked), index[1:]
+        for dim in source.type.ragged[:0:-1]:
+            length = self.addressing.length(source.shape[dim], row, masked)
+            rest, inner = rest // length, (rest % length, *inner)
+        return self.value(source, (row, rest, *inner), mask)
 
     def _at_unpack(self, node: Node, index: Index, mask: Expr | None) -> Expr:
-        start = self.addressing.start(node.shape[1], index[0], mask is not None)
-        return self.value(node.inputs[0], (start + index[1], *index[2:]), mask)
+        count = len(node.type.ragged) + 1
+        position = self.addressing.position(node.shape[:count], index, mask is not None)
+        return self.value(node.inputs[0], (position, *index[count:]), mask)
 
     def _at_gather(self, node: Node, index: Index, mask: Expr | None) -> Expr:
         source, *indices = node.inputs
-        places = tuple([expr.to_index(self._broadcast(part, index, mask)) for part in indices])
+        places = tuple([as_index(self._broadcast(part, index, mask)) for part in indices])
         inside = None if node.sig.attrs[0] else self._in_range(source.shape, places)
         mask = expr.both(mask, inside)
         value = self._broadcast(source, places, mask)

@@ -35,9 +35,12 @@ def iota(shape: Shape, dim: int) -> Node:
 
 def length(value: Dim, rank: int) -> Node:
     """A size as a number that broadcasts against a tensor of `rank` dimensions: one a row if it is ragged."""
-    return (
-        arrange(LENGTHS(None, (value,)), (0, *[None] * (rank - 1))) if sizes.is_ragged(value) else size(value)
-    )
+    if not sizes.is_ragged(value):
+        return size(value)
+    lengths = LENGTHS(None, (value.flat,))
+    if value.outer:
+        lengths = unpack(lengths, sizes.leading(value.outer))
+    return arrange(lengths, (*range(value.depth), *[None] * (rank - value.depth)))
 
 
 def expand_rule(_: None, shape: Shape, x: Type) -> Result:
@@ -67,6 +70,11 @@ def _arrange(order: tuple[int | None, ...], _: Shape, x: Type) -> Result:
         raise RuntimeError(
             f"the batch of a ragged tensor of shape {x.shape} must stay dimension 0, as its lengths depend "
             "on it; use to_padded_tensor() or values() first"
+        )
+    if x.ragged and order[: (depth := sizes.batch_rank(x.shape))] != tuple(range(depth)):
+        raise RuntimeError(
+            f"the first {depth} dimensions of a nested ragged tensor of shape {x.shape} must stay in their "
+            "places, as its lengths depend on them; use to_padded_tensor(), values() or flatten() first"
         )
     for dim, value in enumerate(x.shape):
         if dim not in order and not sizes.equal(value, 1):
@@ -134,28 +142,46 @@ def reshape(x: Node, shape: Shape) -> Node:
 
 
 def _pack(_: None, __: Shape, x: Type) -> Result:
-    if x.ragged != (1,):
-        raise RuntimeError(f"packing needs dimension 1 to be the only ragged one, but the shape is {x.shape}")
-    return x.dtype, (x.shape[1].total, *x.shape[2:])
+    if not x.ragged or x.ragged[-1] != len(x.ragged):
+        raise RuntimeError(f"packing needs the ragged dimensions to follow the batch, unlike in {x.shape}")
+    return x.dtype, (sizes.joint(x.shape).total, *x.shape[len(x.ragged) + 1 :])
 
 
 def _unpack(_: None, ragged: Shape, x: Type) -> Result:
-    if x.ragged or not x.shape or not sizes.equal(x.shape[0], ragged[0].total):
-        raise RuntimeError(f"values of shape {x.shape} do not fill rows of {ragged[0].total} elements in all")
-    return x.dtype, (ragged[0].rows, ragged[0], *x.shape[1:])
+    shape = (ragged[0].rows, *ragged, *x.shape[1:])
+    sizes.check_shape("unpack", shape)
+    total = sizes.joint(shape[: len(ragged) + 1]).total
+    if x.ragged or not x.shape or not sizes.equal(x.shape[0], total):
+        raise RuntimeError(f"values of shape {x.shape} do not fill rows of {total} elements in all")
+    return x.dtype, shape
 
 
-PACK = Op("pack", _pack, cheap=True)  # (batch, ragged, ...) to (total, ...)
-UNPACK = Op("unpack", _unpack, cheap=True)
+PACK = Op("pack", _pack, cheap=True)  # (batch, every ragged dimension, ...) to (total, ...)
+UNPACK = Op("unpack", _unpack, cheap=True)  # `sizes` are the ragged sizes
 
 
 def pack(x: Node) -> Node:
     return x.inputs[0] if x.op is UNPACK else PACK(None, (), x)
 
 
+def unpack(x: Node, shape: Shape) -> Node:
+    """Divides dimension 0 among the batch and the ragged dimensions of `shape`."""
+    ragged = tuple([value for value in shape if sizes.is_ragged(value)])
+    if x.op is PACK and x.inputs[0].shape[1 : len(x.inputs[0].type.ragged) + 1] == ragged:
+        return x.inputs[0]
+    return UNPACK(None, ragged, x)
+
+
 def as_dense(x: Node) -> Node:
     """A ragged value's packed values, in storage order; a dense value as it is."""
     return pack(arrange(x, sizes.storage_order(x.shape))) if x.type.ragged else x
+
+
+def from_dense(x: Node, shape: Shape) -> Node:
+    """The value of this shape that `as_dense` would turn into `x`."""
+    if not sizes.ragged_dims(shape):
+        return x
+    return arrange(unpack(x, shape), list(map(sizes.storage_order(shape).index, range(len(shape)))))
 
 
 def _gather(_: Any, shape: Shape, x: Type, *indices: Type) -> Result:

@@ -131,9 +131,6 @@ class View:
             elif step.op is layout.RESHAPE:
                 node = layout.RESHAPE(None, source.shape, node)
             else:
-                node = (
-                    layout.UNPACK(None, source.shape[1:2], node)
-                    if step.op is layout.PACK
-                    else layout.PACK(None, (), node)
-                )
+                ragged = source.shape[1 : len(source.ragged) + 1]
+                node = (layout.UNPACK if ragged else layout.PACK)(None, ragged, node)
         return node

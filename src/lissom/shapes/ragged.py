@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lissom.shapes import memo
-from lissom.shapes.algebra import Int, Symbol
+from lissom.shapes import algebra, memo
+from lissom.shapes.algebra import Poly, Symbol
 
 Table = NDArray[np.int64]
 
 MOST = 1 << 62  # elements
+
+_RULES: list[Callable[..., Any]] = []  # those that symbols have been derived by
 
 
 class RaggedSize:
@@ -32,13 +34,17 @@ class RaggedSize:
         """The same lengths as the rows of one batch."""
         return self
 
-    def times(self, other: Any) -> RaggedSize:
+    def times(self, other: Any) -> Any:
         """The size whose lengths are the products of both sizes' lengths."""
-        raise NotImplementedError
+        return derive(product, self, other)
 
-    def repeated(self, counts: Any) -> RaggedSize:
+    def repeated(self, counts: Any) -> Any:
         """The size that has each of these lengths `counts` times."""
-        raise NotImplementedError
+        return derive(np.repeat, self, counts)
+
+    def blocks(self, size: int) -> Any:
+        """The size that counts each row's blocks of `size` elements."""
+        return derive(_blocks, self, size)
 
     def within(self, outer: Any) -> Any:
         """These lengths as one for each element of `outer`, or for each row of the batch given None."""
@@ -89,15 +95,9 @@ class Ragged(RaggedSize):
             row = above
         return f"row {(int(row), *path[::-1]) if path else row}"
 
-    def times(self, other: Ragged) -> Ragged:
-        return derive(product, self, other)
-
-    def repeated(self, counts: Ragged) -> Ragged:
-        return derive(np.repeat, self, counts)
-
-    def blocks(self, size: int) -> Ragged:
-        """The size that counts each row's blocks of `size` elements."""
-        return derive(_blocks, self, size)
+    def derived(self, rule: int, *args: Any) -> Ragged:
+        """How a derived symbol's name spells `derive`."""
+        return derive(_RULES[rule], *args)
 
     def within(self, outer: Ragged | None) -> Ragged:
         return self.flat if outer is None else Nested(outer, self.flat)
@@ -144,22 +144,34 @@ def derive(rule: Callable[..., Any], *args: Any) -> Any:
     """The size that `rule` makes of other sizes and ints. It gets a ragged size as its array of lengths, and
     an array that it gives becomes a ragged size, so one formula can serve dense and ragged dimensions.
 
-    This is the only way from one ragged size to another, so that a trace can work them out again. An op calls
-    it as it is recorded, with a function that lives as long as its module, and puts the result in its
-    `sizes`. Rules that take a nested size work row by row; give the others its `flat`.
+    This is the only way from one ragged size to another, so that programs and traces can work them out again.
+    It runs on symbols too. `rule` must be a function that lives as long as its module. Rules that take a
+    nested size work row by row; give the others its `flat`.
     """
     key = (derive, rule, args)
     found = memo.MEMO.get(key)
     if found is not None:
         return found
-    nested = max((arg for arg in args if isinstance(arg, Nested)), key=lambda arg: arg.depth, default=None)
-    if nested:
-        flat = [spread(arg, nested.outer) if isinstance(arg, Ragged) else arg for arg in args]
-        return derive(rule, *flat).within(nested.outer)
+    ragged = [arg for arg in args if isinstance(arg, RaggedSize)]
+    outer = max(ragged, key=lambda arg: arg.depth).outer if ragged else None
+    if outer:
+        flat = [spread(arg, outer) if isinstance(arg, RaggedSize) else arg for arg in args]
+        return derive(rule, *flat).within(outer)
+    if ragged and isinstance(ragged[0], RaggedSymbol):
+        return ragged[0].derived(rule, args)
     result = rule(*[arg.lengths if isinstance(arg, Ragged) else arg for arg in args])
     if not isinstance(result, np.ndarray):
         return int(result) if isinstance(result, np.integer) else result
     return memo.remember(key, from_lengths(result))
+
+
+def minimum(a: Any, b: Any) -> Any:
+    """For rules: it takes arrays of lengths, ints and symbols alike."""
+    return np.minimum(a, b) if np.ndarray in (type(a), type(b)) else algebra.minimum(a, b)
+
+
+def maximum(a: Any, b: Any) -> Any:
+    return np.maximum(a, b) if np.ndarray in (type(a), type(b)) else algebra.maximum(a, b)
 
 
 def from_lengths(lengths: NDArray[Any], name: str = "length") -> Ragged:
@@ -174,7 +186,7 @@ def from_lengths(lengths: NDArray[Any], name: str = "length") -> Ragged:
 
 def product(a: Any, b: Any) -> Any:
     """A rule for `a * b` that cannot wrap around."""
-    if np.multiply(a, b, dtype=np.float64).sum() > MOST:
+    if np.ndarray in (type(a), type(b)) and np.multiply(a, b, dtype=np.float64).sum() > MOST:
         raise RuntimeError("the number of elements overflows")
     return a * b
 
@@ -199,36 +211,35 @@ def spread(size: Any, outer: Any) -> Any:
 class RaggedSymbol(RaggedSize):
     """A ragged size of a program. Its name, like those of its symbols, is Python that gives its value."""
 
-    __slots__ = ("_derived", "name", "owner")
+    __slots__ = ("generation", "name", "owner")
 
-    def __init__(self, name: str, owner: Any = None, rows: Int | None = None) -> None:
+    def __init__(self, name: str, owner: Any) -> None:
         self.name = name
         self.owner = owner
-        self.rows = Symbol(f"{name}.rows", owner=owner).poly if rows is None else rows
-        self.total = Symbol(f"{name}.total", owner=owner).poly
-        self.longest = Symbol(f"{name}.longest", owner=owner).poly
-        self._derived: dict[str, RaggedSymbol] = {}
+        self.generation = 0  # how many derivations lie between it and the program's arguments
+        self.rows, self.total, self.longest = (
+            Symbol(f"{name}.{field}", owner=owner).poly for field in ("rows", "total", "longest")
+        )
 
-    def _derive(self, method: str, arg: Any, rows: Int) -> RaggedSymbol:
-        name = f"{self.name}.{method}({arg})"
-        if name not in self._derived:
-            if self.owner and not isinstance(arg, int):  # shape rules may ask about its total
-                value = getattr(self.owner.hint(self), method)(self.owner.hint(arg))
-                self._derived[name] = self.owner.fresh(name, value)
-            else:
-                self._derived[name] = RaggedSymbol(name)
-        size = self._derived[name]
-        size.rows = rows
-        return size.owner.resolve(size) if size.owner else size
-
-    def times(self, other: RaggedSymbol) -> RaggedSymbol:
-        return self._derive("times", other, self.rows)
-
-    def repeated(self, counts: RaggedSymbol) -> RaggedSymbol:
-        return self._derive("repeated", counts, counts.total)
-
-    def blocks(self, size: int) -> RaggedSymbol:
-        return self._derive("blocks", size, self.rows)
+    def derived(self, rule: Callable[..., Any], args: tuple[Any, ...]) -> RaggedSymbol:
+        owner = self.owner
+        args = tuple(map(owner.resolve, args))
+        if rule not in _RULES:
+            _RULES.append(rule)
+        size = owner.derived.get((rule, args))
+        if size is None:
+            parents = [arg for arg in args if isinstance(arg, RaggedSymbol)]
+            name = f"{parents[0]}.derived({_RULES.index(rule)}, {', '.join(map(repr, args))})"
+            size = owner.derived[rule, args] = owner.fresh(name, derive(rule, *map(owner.hint, args)))
+            size.generation = 1 + max(parent.generation for parent in parents)
+            owner.mentioned.update(*[arg.free for arg in args if isinstance(arg, Poly)])
+            if rule in (
+                product,
+                _blocks,
+                np.repeat,
+            ):  # the compiler asks for these after the guards are final
+                size.rows = args[1].total if rule is np.repeat else parents[0].rows
+        return owner.resolve(size)
 
     def within(self, outer: RaggedSymbol | None) -> RaggedSymbol:
         return self.flat if outer is None else NestedSymbol(outer, self.flat)

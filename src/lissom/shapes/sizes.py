@@ -10,7 +10,7 @@ import numpy as np
 
 from lissom.shapes import algebra, memo
 from lissom.shapes.algebra import Int, Poly
-from lissom.shapes.ragged import MOST, Ragged, RaggedSize, RaggedSymbol
+from lissom.shapes.ragged import MOST, Ragged, RaggedSize, RaggedSymbol, spread
 from lissom.shapes.symint import SymInt, Unknown, settled, surely_equal
 
 Dim: TypeAlias = Any  # an int, a Poly, a RaggedSize, or an Unknown, which acts as an int
@@ -92,8 +92,53 @@ def ragged_dims(shape: Sequence[Dim]) -> tuple[int, ...]:
     return tuple([dim for dim, size in enumerate(shape) if isinstance(size, RaggedSize)])
 
 
+def depths(values: Sequence[Dim]) -> tuple[int, ...]:
+    """How many dimensions each size depends on."""
+    return tuple([size.depth if isinstance(size, RaggedSize) else 0 for size in values])
+
+
+def nesting(shape: Sequence[Dim]) -> Any:
+    """The innermost ragged size that another in `shape` is nested in, or None."""
+    found = None
+    for size in shape:
+        if isinstance(size, RaggedSize) and size.depth > (found.depth + 1 if found else 1):
+            found = size.outer
+    return found
+
+
+def leading(outer: Any) -> Shape:
+    """The first dimensions of any shape with a size that is nested in `outer`."""
+    return (*leading(outer.outer), outer) if outer.outer else (outer.rows, outer)
+
+
+def flattened(shape: Sequence[Dim], outer: Any) -> Shape:
+    """`shape` with the elements of `outer` as its batch. Ones keep the other dimensions in their places."""
+    if outer is None:
+        return tuple(shape)
+    rest = [spread(size, outer) if is_ragged(size) else size for size in shape[outer.depth + 1 :]]
+    return (outer.total, *[1] * outer.depth, *rest)
+
+
+def _check_nested(name: str, shape: Sequence[Dim]) -> None:
+    for dim, size in enumerate(shape):
+        if (
+            is_ragged(size)
+            and size.outer
+            and not (dim >= size.depth and equal(shape[size.depth - 1], size.outer))
+        ):
+            raise RuntimeError(
+                f"{name}a nested ragged dimension's lengths depend on the first {size.depth} dimensions, "
+                f"which must stay whole and in their places, unlike in shape {tuple(shape)}; use values(), "
+                "flatten() or to_padded_tensor() first"
+            )
+
+
 def joint(shape: Sequence[Dim]) -> Any:
-    """The ragged size whose lengths are the products of all those in `shape`."""
+    """The flat ragged size whose lengths are the products of the innermost ones in `shape`."""
+    outer = nesting(shape)
+    if outer:
+        _check_nested("", shape)
+        shape = flattened(shape, outer)
     result, *others = (size for size in shape if isinstance(size, RaggedSize))
     for other in others:
         result = result.times(other)
@@ -130,13 +175,19 @@ def mismatch(a: Dim, b: Dim) -> str:
     a, b = hint(a), hint(b)
     if not (isinstance(a, Ragged) or isinstance(b, Ragged)):
         return f"sizes {a} and {b} differ"
-    if isinstance(a, Ragged) and isinstance(b, Ragged) and a.rows != b.rows:
-        return f"one has {a.rows} rows and the other {b.rows}"
+    if isinstance(a, Ragged) and isinstance(b, Ragged):
+        if a.depth != b.depth:
+            return f"the lengths of one depend on {a.depth} dimensions, and those of the other on {b.depth}"
+        if a.outer != b.outer:
+            return mismatch(a.outer, b.outer)
+        if a.rows != b.rows:
+            return f"one has {a.rows} rows and the other {b.rows}"
     left, right = np.broadcast_arrays(
         *(size.lengths if isinstance(size, Ragged) else size for size in (a, b))
     )
     row = int(np.argmax(left != right))
-    return f"row {row} has length {left[row]} in one and {right[row]} in the other"
+    name = (a if isinstance(a, Ragged) else b).row_name(row)
+    return f"{name} has length {left[row]} in one and {right[row]} in the other"
 
 
 def common(a: Dim, b: Dim) -> Dim | None:
@@ -198,7 +249,9 @@ def check_shape(name: str, shape: Shape) -> None:
     """Refuses negative sizes, and ragged sizes that do not belong to dimension 0."""
     for dim, size in enumerate(shape):
         if isinstance(size, RaggedSize):
-            if dim == 0 or not equal(shape[0], size.rows):
+            if size.outer:
+                _check_nested(f"{name}: ", shape)
+            elif dim == 0 or not equal(shape[0], size.rows):
                 raise RuntimeError(
                     f"{name}: shape {shape} needs its batch of {hint(size.rows)} rows as dimension 0, "
                     "which ragged lengths depend on"

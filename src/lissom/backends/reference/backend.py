@@ -135,6 +135,18 @@ class _Run:
         exact = x.astype(np.float64) if node.dtype.is_floating_point else x
         return getattr(np, "multiply" if how == "mul" else how).accumulate(exact, dim).astype(x.dtype)
 
+    def dense_recur(self, node: Node, shape: Shape, *inputs: Any) -> Any:
+        step, result = node.sig.attrs, np.zeros(shape, node.dtype.numpy)
+        states = firsts = step.firsts(inputs)
+        for time in range(shape[1])[:: -1 if step.reverse else 1]:
+            now = [x[:, time : time + 1] if x.ndim == 3 and x.shape[1] != 1 else x for x in inputs]
+            new = step.run(
+                states, now, np.matmul, lambda to, *args: functions.apply(to[0], to[1].numpy, *args)
+            )
+            states = [np.broadcast_to(state, first.shape) for state, first in zip(new, firsts, strict=True)]
+            result[:, time : time + 1] = np.concatenate(states, -1)
+        return result
+
     def dense_order(self, node: Node, shape: Shape, keys: Any, first: Any) -> Any:
         dim = node.sig.attrs
         end = np.full((*shape[:dim], 1, *shape[dim + 1 :]), -1)
