@@ -211,11 +211,12 @@ def spread(size: Any, outer: Any) -> Any:
 class RaggedSymbol(RaggedSize):
     """A ragged size of a program. Its name, like those of its symbols, is Python that gives its value."""
 
-    __slots__ = ("generation", "name", "owner")
+    __slots__ = ("_derived", "generation", "name", "owner")
 
     def __init__(self, name: str, owner: Any) -> None:
         self.name = name
         self.owner = owner
+        self._derived: dict[str, RaggedSymbol] = {}
         self.generation = 0  # how many derivations lie between it and the program's arguments
         self.rows, self.total, self.longest = (
             Symbol(f"{name}.{field}", owner=owner).poly for field in ("rows", "total", "longest")
@@ -226,18 +227,17 @@ class RaggedSymbol(RaggedSize):
         args = tuple(map(owner.resolve, args))
         if rule not in _RULES:
             _RULES.append(rule)
-        size = owner.derived.get((rule, args))
+        parents = [arg for arg in args if isinstance(arg, RaggedSymbol)]
+        name = f"{parents[0]}.derived({_RULES.index(rule)}, {', '.join(map(repr, args))})"
+        size = parents[0]._derived.get(name)
         if size is None:
-            parents = [arg for arg in args if isinstance(arg, RaggedSymbol)]
-            name = f"{parents[0]}.derived({_RULES.index(rule)}, {', '.join(map(repr, args))})"
-            size = owner.derived[rule, args] = owner.fresh(name, derive(rule, *map(owner.hint, args)))
+            size = parents[0]._derived[name] = owner.fresh(name, derive(rule, *map(owner.hint, args)))
             size.generation = 1 + max(parent.generation for parent in parents)
-            owner.mentioned.update(*[arg.free for arg in args if isinstance(arg, Poly)])
-            if rule in (
-                product,
-                _blocks,
-                np.repeat,
-            ):  # the compiler asks for these after the guards are final
+            for arg in args:
+                if isinstance(arg, Poly):
+                    owner.mentioned |= arg.free
+            # The compiler asks for these when the guards are final, so no shape rule ties their rows.
+            if rule in (product, _blocks, np.repeat):
                 size.rows = args[1].total if rule is np.repeat else parents[0].rows
         return owner.resolve(size)
 
