@@ -64,7 +64,7 @@ def made(
         raise NotImplementedError(f"a tensor of shape {list(node.shape)} cannot have the layout {layout!r}")
     if like is None:
         result = wrap(node) if memory_format is None else wrap_in_format(node, memory_format)
-    elif memory_format is None and like._cell is None:
+    elif memory_format is None and like._node:
         result = wrap(node)
     else:
         result = wrap_in_format(node, memory_format or formats.preserve_format, like)._named(like._names)
