@@ -3,7 +3,7 @@
 import math as _math
 from typing import TYPE_CHECKING, Any
 
-from lissom import autograd, cuda, func, linalg, nested, ops
+from lissom import autograd, cuda, func, linalg, nested, ops, sparse
 from lissom.autograd import (
     enable_grad,
     inference_mode,
@@ -72,5 +72,6 @@ __all__ = [
     "return_types",
     "set_grad_enabled",
     "set_num_threads",
+    "sparse",
     "utils",
 ]

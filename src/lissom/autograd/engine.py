@@ -121,7 +121,8 @@ def backward(
                 if x._grad is None:
                     x._grad = gradient.clone()  # it may be the user's tensor, or another leaf's gradient
                 else:
-                    x._grad = x._grad + gradient if create_graph else x._grad.add_(gradient)
+                    anew = create_graph or (x._grad.is_sparse and not gradient.is_sparse)
+                    x._grad = x._grad + gradient if anew else x._grad.add_(gradient)
 
 
 def grad(

@@ -171,14 +171,14 @@ def _norm(op: Op, attrs: Any, normalized: Shape, which: int, g: Node, x: Node, *
 
 
 @_rule(Op, "attention")
-def _attention(op: Any, attrs: Any, _: Shape, which: int, g: Node, *inputs: Node) -> Node | None:
+def _attention(op: Any, attrs: Any, window: Shape, which: int, g: Node, *inputs: Node) -> Node | None:
     """A masked score has no gradient, so of all the work on the scores only their scale matters."""
     if which > 1:
         return None
-    result = op.expand(attrs, (), *inputs)
+    result = op.expand(attrs, window, *inputs)
     attended = result if result.op is ATTEND else result.inputs[0]
     scores = attend_gradient(attended, 0, g.cast(attended.dtype)) * inputs[3].cast(attended.dtype)
-    return MIX((attrs[0], which == 1), (), scores, inputs[1 - which])
+    return MIX((attrs[0], which == 1), window, scores, inputs[1 - which])
 
 
 def _loss(name: str, *slopes: Callable[..., Node]) -> None:

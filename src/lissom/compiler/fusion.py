@@ -10,12 +10,13 @@ from lissom.graph import elementwise, layout
 from lissom.graph.layout import ARRANGE, EXPAND, GATHER, PACK, PUT, RESHAPE, UNPACK
 from lissom.graph.lines import ORDER, SCAN, SEARCH
 from lissom.graph.node import ELEMENTWISE, LEAF, Node, topological
+from lissom.graph.recurrence import RECUR
 from lissom.graph.reductions import ATTEND, MATMUL, REDUCE, TILED
 from lissom.graph.symbolic import Graph
 from lissom.shapes import sizes
 
 VIEWS = (ARRANGE, EXPAND, RESHAPE, PACK, UNPACK)
-WHOLE = (*TILED, PUT, SCAN, ORDER, SEARCH)  # never computed an element at a time
+WHOLE = (*TILED, PUT, SCAN, ORDER, SEARCH, RECUR)  # never computed an element at a time
 HEAVY = (REDUCE, MATMUL, *WHOLE)
 
 RECOMPUTE = 4  # work up to this cost is done again rather than stored

@@ -24,6 +24,7 @@ def arrays_read(stage: Stage) -> set[Array]:
     parts = stage.attention
     extra = [parts.scores, parts.values, parts.weights or parts.scores] if parts else []
     extra += [stage.order.keys, stage.order.first] if stage.order else []
+    extra += stage.recurrence.inputs if stage.recurrence else []
     return {part.detail for part in expr.walk(*stage.store.roots(), *extra) if part.kind == "load"}
 
 
@@ -45,7 +46,15 @@ def shared_depth(stores: Sequence[Store]) -> int:
 
 def stands_alone(stage: Stage) -> bool:
     special = any(
-        (stage.attention, stage.scan, stage.order, stage.search, stage.ordered is not None, stage.columnwise)
+        (
+            stage.attention,
+            stage.scan,
+            stage.order,
+            stage.search,
+            stage.recurrence,
+            stage.ordered is not None,
+            stage.columnwise,
+        )
     )
     parts = list(expr.walk(stage.store.value))
     return special or any(part.kind == "dot" or _sums_columns(part, stage.store.axes) for part in parts)

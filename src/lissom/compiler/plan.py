@@ -5,7 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from lissom.compiler import attention, expr, grouping, matmul, memory, ordering, rows, scan, search, sort
+from lissom.compiler import (
+    attention,
+    expr,
+    grouping,
+    matmul,
+    memory,
+    ordering,
+    recurrence,
+    rows,
+    scan,
+    search,
+    sort,
+)
 from lissom.compiler.addressing import Addressing
 from lissom.compiler.expr import Array
 from lissom.compiler.fusion import fuse
@@ -70,6 +82,8 @@ def plan(graph: Graph, target: Target) -> Plan:
             kernels += scan.kernels(stage, addressing)
         elif stage.order:
             kernels.append(sort.kernel(stage, addressing))
+        elif stage.recurrence:
+            kernels += recurrence.kernels(stage, addressing, target)
         elif stage.search:
             kernels.append(search.kernel(stage, addressing))
         elif matmul.find_dot(stage.store.value):

@@ -7,10 +7,10 @@ and walks them backwards, so it can be differentiated again in the same way.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from lissom.graph import layout, lines, reductions
+from lissom.graph import layout, lines, recurrence, reductions
 from lissom.graph.layout import Result, iota
 from lissom.graph.node import Node, Op, Type, const, topological
 from lissom.graph.partials import PARTIALS
@@ -168,7 +168,7 @@ def product_gradient(a: Node, b: Node, which: int, g: Node) -> Node:
     a, b, g = conjugate(a), conjugate(b), g.cast(a.dtype)
     if which == 0:
         return reductions.matmul(g, layout.transpose(b))
-    if len(b.shape) == 2 and len(a.type.ragged) <= 1 and len(a.shape) - 1 not in a.type.ragged:
+    if len(b.shape) == 2 and len(a.shape) - 1 not in a.type.ragged:
         a, g = _as_rows(a), _as_rows(g)  # a weight meets every row of the batch in one product
     if b.op is layout.ARRANGE:  # so that a transposed weight's gradient is written as it is stored
         return layout.transpose(reductions.matmul(layout.transpose(g), a))
@@ -177,10 +177,10 @@ def product_gradient(a: Node, b: Node, which: int, g: Node) -> Node:
 
 def attend_gradient(node: Node, which: int, g: Node) -> Node:
     scores, values, *weights = node.inputs
-    chances = (scores - reductions.LOG_TOTAL((node.sig.attrs, False), (), scores)).call("exp")
+    chances = (scores - reductions.LOG_TOTAL((node.sig.attrs, False), node.sig.sizes, scores)).call("exp")
     mixed = chances * weights[0] if weights else chances
     if which == 1:
-        return reductions.MIX((node.sig.attrs, True), (), mixed, g.cast(values.dtype))
+        return reductions.MIX((node.sig.attrs, True), node.sig.sizes, mixed, g.cast(values.dtype))
     pull = reductions.matmul(g.cast(values.dtype), layout.transpose(values))
     if which == 2:
         return chances * pull
@@ -191,7 +191,7 @@ def _mix(node: Node, which: int, g: Node) -> Node:
     (weights, values), (causal, transposed) = node.inputs, node.sig.attrs
     g = g.cast(values.dtype)
     if which:
-        return reductions.MIX((causal, not transposed), (), weights, g)
+        return reductions.MIX((causal, not transposed), node.sig.sizes, weights, g)
     rows, columns = (values, g) if transposed else (g, values)
     return reductions.matmul(rows, layout.transpose(columns))
 
@@ -235,7 +235,7 @@ _PRIMITIVES: dict[str, Callable[[Node, int, Node], Node]] = {
     "checked": lambda node, which, g: g,
     "arrange": _arrange,
     "reshape": lambda node, which, g: layout.reshape(g, node.inputs[0].shape),
-    "pack": lambda node, which, g: layout.UNPACK(None, node.inputs[0].shape[1:2], g),
+    "pack": lambda node, which, g: layout.unpack(g, node.inputs[0].shape),
     "unpack": lambda node, which, g: layout.pack(g),
     "gather": _gather,
     "put": _put,
@@ -245,6 +245,7 @@ _PRIMITIVES: dict[str, Callable[[Node, int, Node], Node]] = {
     "log_total": lambda node, which, g: g * (node.inputs[0] - node).call("exp"),
     "mix": _mix,
     "scan": _scan,
+    "recur": lambda node, which, g: recurrence.gradient(node, which, g, pull_all),
 }
 
 
@@ -255,12 +256,22 @@ def _fitted(g: Node, x: Node) -> Node:
 
 def pull_back(result: Node, g: Node, inputs: list[Node], which: int, flat: bool = False) -> Node:
     """The gradient of `inputs[which]`, given that of `result`, which is made of them and primitives."""
-    order = topological([result], inputs)
-    moved = {inputs[which]}
+    return pull_all([(result, g)], inputs, [inputs[which]], flat)[0]
+
+
+def pull_all(
+    seeds: Sequence[tuple[Node, Node]], inputs: Sequence[Node], wanted: Sequence[Node], flat: bool = False
+) -> list[Node]:
+    """The same for several results, each with its gradient, and several of the inputs."""
+    gradients: dict[Node, Node] = {}
+    for result, g in seeds:
+        gradients[result] = gradients[result] + g if result in gradients else g
+    order = topological(gradients, inputs)
+    moved = set(wanted)
     for node in order:
         if node.dtype.category > 1 and not moved.isdisjoint(node.inputs):
             moved.add(node)
-    gradients, chosen = {result: g}, set()
+    chosen = set()
     for node in reversed(order):
         if node in moved and node in gradients:
             g = gradients.pop(node)
@@ -280,7 +291,7 @@ def pull_back(result: Node, g: Node, inputs: list[Node], which: int, flat: bool 
                         gradients[source] = (
                             (earlier.cast(wide) + part.cast(wide)).cast(source.dtype) if earlier else part
                         )
-    return gradients.get(inputs[which]) or zeros(inputs[which].dtype, inputs[which].shape)
+    return [gradients.get(x) or zeros(x.dtype, x.shape) for x in wanted]
 
 
 def _gradient_shape(attrs: Attrs, values: Shape, g: Type, *types: Type) -> Result:
