@@ -123,15 +123,16 @@ def reduce(how: str, axis: Axis, value: Expr) -> Expr:
     return _make("reduce", value.dtype, (value,), detail=(how, axis))
 
 
-def dot(axis: Axis, a: Expr, b: Expr, run: int | None = None, group: int = 1, to: dtype | None = None) -> Expr:
+def dot(axis: Axis, *args: Expr, run: int | None = None, group: int = 1, to: dtype | None = None) -> Expr:
     """`run` and `group` are promises, which a back end may use to go faster.
 
     With a `run` of int8 products: no `|b[2i]| + |b[2i + 1]|` exceeds 128, and in each `run` neighbours the
     products at places 0 and 1 of every four add up to a value that fits int16, as do the others.
     With a `group`: both operands are read from memory, where each `group` neighbours lie side by side.
+    With both, a third argument tells where each run's sums are (see `graph.panels`).
     """
     promises = (group, run or 0) if run or group > 1 else ()
-    return _make("dot", to or a.dtype.compute, (a, b), promises, ("add", axis))
+    return _make("dot", to or args[0].dtype.compute, args, promises, ("add", axis))
 
 
 def identity(how: str, dtype: dtype) -> Expr:
@@ -158,6 +159,9 @@ def apply(name: str, *args: Expr, to: dtype | None = None) -> Expr:
             return first
         if first.kind == "const" and not first.dtype.is_floating_point:
             return const(first.detail, to)
+        from_byte = first.kind == "cast" and first.args[0].dtype.itemsize == 1
+        if from_byte and first.dtype.is_floating_point and to.is_floating_point:
+            return first.args[0].cast(to)  # every float type holds a byte exactly
     elif name == "where" and first.kind == "const":
         return args[1] if first.detail else args[2]
     elif name == "and" and first.dtype is dtypes.bool_:

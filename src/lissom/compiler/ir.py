@@ -76,6 +76,10 @@ class Target:
     keys: int
     # Whether the back end works on whole tiles at once, and itself feeds a dot along its inner dimension.
     whole_tiles: bool = False
+    pairs: bool = False  # whether one instruction multiplies pairs of int16 and adds each pair up in int32
+    # The same for groups of four bytes. "signed": as they are. "offset": the first operand's must be made
+    # unsigned. "short": that too, and they are added up in int16, which needs a dot's promise of a `run`.
+    bytes: str | None = None
     atomics: frozenset[tuple[str, dtype]] = (
         frozenset()
     )  # the `how` and dtype of stores whose points may collide

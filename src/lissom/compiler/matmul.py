@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Container
 from dataclasses import replace
 
 from lissom.compiler import axes as transforms
-from lissom.compiler import expr, ir
-from lissom.compiler.addressing import Addressing, Packed
+from lissom.compiler import expr, ir, operands, rows
+from lissom.compiler.addressing import Addressing
 from lissom.compiler.axes import Axes
 from lissom.compiler.expr import Array, Axis, Expr, swapped
 from lissom.compiler.ir import Kernel, Loop, Statement, Store, Target
-from lissom.graph import panels
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Int, Substitution
+from lissom.shapes.dtypes import int8, int16
+
+FEW_TILES = 8  # with fewer than this, a long inner dimension is split
+SHORT = 1024  # an inner dimension known to be no longer is never split
 
 
 def find_dot(value: Expr) -> Expr | None:
@@ -23,7 +25,7 @@ def find_dot(value: Expr) -> Expr | None:
 
 def sides(dot: Expr, axes: Axes) -> tuple[Axis, Axis] | None:
     """The row and the column axis: the last that the second operand, and the first, does not depend on."""
-    a, b = (operand.free | algebra.free(dot.detail[1].extent) for operand in dot.args)
+    a, b = (operand.free | algebra.free(dot.detail[1].extent) for operand in dot.args[:2])
     # An axis that another's extent depends on is a batch.
     usable = [
         axis for axis in reversed(axes) if not any(axis in algebra.free(other.extent) for other in axes)
@@ -39,47 +41,17 @@ def as_sum(dot: Expr) -> Expr:
     return expr.reduce("add", dot.detail[1], a * b)
 
 
-def _with_packed_weight(store: Store, dot: Expr, constants: Container[Array], target: Target) -> Store:
-    """Reads the second operand from a packed copy, if it is a whole input matrix."""
-    found = sides(dot, store.axes)
-    load = dot.args[1].args[0] if dot.args[1].kind == "cast" else dot.args[1]
-    if not (found and target.packs and load.kind == "load" and load.detail in constants and not load.args):
-        return store
-    inner, column = dot.detail[1], found[1]
-    for transposed in (False, True):
-        axes = (column, inner) if transposed else (inner, column)
-        if load.index == tuple(axis.poly for axis in axes) and load.detail.shape == tuple(
-            axis.extent for axis in axes
-        ):
-            packed = expr.load(Packed(load.detail, transposed, target.panel), (panels.position(inner.poly, column.poly, inner.extent, (target.panel, 1, 0)),))
-            new = expr.dot(inner, dot.args[0], swapped(dot.args[1], load, packed))
-            return replace(store, value=swapped(store.value, dot, new))
-    return store
-
-
-def kernels(*args):
-    return [kernel(*args)]
-
-
-def kernel(
+def kernels(
     store: Store, work: Int, constants: Container[Array], addressing: Addressing, target: Target
-) -> Kernel:
+) -> list[Kernel]:
     """`constants` are the input matrices that the program never writes."""
-    dot = find_dot(store.value)
-    assert dot
-    store = addressing.flatten(_with_packed_weight(store, dot, constants, target))
-    axes, store = store.axes, replace(store, axes=())
-    if len(axes) > 1 and axes[1].ragged:
-        parts = [*(operand.free for operand in _dot_of(store).args), algebra.free(dot.detail[1].extent)]
-        if all(axes[1] in free for free in parts if axes[0] in free) and not any(
-            axis.ragged for axis in axes[2:]
-        ):
-            axes, substitution = transforms.pack_rows(axes, addressing)
-            store = store.substituted(substitution)
-    merged_axes, (merged,) = transforms.merge(axes, [store])
-    if sides(_dot_of(merged), merged_axes):
-        axes, store = merged_axes, merged
-    found = sides(_dot_of(store), axes)
+    store = _with_dot(store, operands.narrowed(_dot_of(store)))
+    found = sides(_dot_of(store), store.axes)
+    assert found
+    store = _with_dot(store, operands.with_packed_weight(_dot_of(store), found[1], constants, target))
+    axes, store = _fewest_axes(addressing.flatten(store), addressing)
+    dot = _dot_of(store)
+    found = sides(dot, axes)
     assert found
     if target.whole_tiles:
         coarse, fine = (
@@ -88,51 +60,154 @@ def kernel(
             )
             for part in (1, 2)
         )
-        return replace(coarse, finer=fine)
-    axes, row, substitution = transforms.row_blocks(axes, found[0], target.rows, addressing)
+        return [replace(coarse, finer=fine)]
+    tile = _tile(dot, *found, target)
+    pieces = _pieces(dot, axes, found, tile, target)
+    if pieces == 1:
+        return [_in_panels(store, axes, found, tile, work, addressing, target)]
+    piece, within, index = transforms.blocks(dot.detail[1].extent, _even(dot.detail[1].extent, pieces, 16))
+    place: Int = 0
+    for axis in (piece, *axes):
+        place = place * axis.extent + axis.poly
+    count = algebra.product(axis.extent for axis in axes)
+    parts = Array(dot.dtype, (piece.extent * count,))
+    partial = Store(parts, (), (place,), _along(dot, within, index))
+    total = replace(_with_dot(store, expr.reduce("add", piece, expr.load(parts, (place,)))), axes=axes)
+    return [
+        _in_panels(partial, (piece, *axes), found, tile, work, addressing, target),
+        *rows.single(total, 4 * piece.extent * count, addressing, target),
+    ]
+
+
+def _fewest_axes(store: Store, addressing: Addressing) -> tuple[Axes, Store]:
+    """Makes one axis of the batch and the rows where it can. Gives the axes apart from the statement."""
+    dot, axes, store = _dot_of(store), store.axes, replace(store, axes=())
+    if len(axes) > 1 and axes[1].ragged:
+        parts = [*(operand.free for operand in dot.args), algebra.free(dot.detail[1].extent)]
+        if all(axes[1] in free for free in parts if axes[0] in free) and not any(
+            axis.ragged for axis in axes[2:]
+        ):
+            axes, substitution = transforms.pack_rows(axes, addressing)
+            store = store.substituted(substitution)
+    merged_axes, (merged,) = transforms.merge(axes, [store])
+    return (merged_axes, merged) if sides(_dot_of(merged), merged_axes) else (axes, store)
+
+
+def _even(extent: Int, count: Int, multiple: int) -> Int:
+    """The size of `count` blocks that cover `extent`, as equal as multiples of `multiple` can be."""
+    return algebra.maximum(algebra.ceildiv(extent, count * multiple), 1) * multiple
+
+
+def _at_most(most: int, extent: Int, multiple: int) -> Int:
+    """The size of the fewest even blocks, up to `most`, that cover `extent`."""
+    return algebra.minimum(_even(extent, algebra.ceildiv(extent, most), multiple), most)
+
+
+def _tile(dot: Expr, row: Axis, column: Axis, target: Target) -> tuple[Int, int]:
+    """A task's rows and columns. An operand that each task copies is worth meeting more of the other."""
+    packed, columns = operands.is_packed(dot.args[1]), target.columns
+    if not (packed or operands.is_ready(dot)):
+        known = isinstance(column.extent, int)
+        columns = _at_most(3 * columns, column.extent, target.panel) if known else 2 * columns  # type: ignore[assignment]
+    many = isinstance(row.extent, int) or (column.bound or 1 << 20) >= 4 * columns
+    most = target.rows * (2 if many and not packed else 1)
+    return most if row.ragged else _at_most(most, row.extent, 6), columns
+
+
+def _pieces(dot: Expr, axes: Axes, found: tuple[Axis, Axis], tile: tuple[Int, int], target: Target) -> Int:
+    """How many pieces a long inner dimension is summed in, which follows from the sizes alone."""
+    inner, sizes = dot.detail[1], dict(zip(found, tile, strict=True))
+    tiles = algebra.product(algebra.ceildiv(axis.extent, sizes.get(axis, 1)) for axis in axes)
+    if not (isinstance(tiles, int) and 0 < tiles < FEW_TILES) or (inner.bound or 1 << 20) <= SHORT:
+        return 1
+    if operands.is_packed(dot.args[1]) or not algebra.free(inner.extent).isdisjoint(axes):
+        return 1
+    # An even number, so that two threads finish together.
+    pairs = algebra.minimum(inner.extent // 256, -(-FEW_TILES // (2 * tiles)) + inner.extent // 4096)
+    return algebra.maximum(2 * algebra.minimum(pairs, target.splits // (2 * tiles)), 1)
+
+
+def _along(dot: Expr, axis: Axis, index: Int) -> Expr:
+    """The part of a dot that lies at `index`, as `axis` runs."""
+    args = tuple(expr.substitute(operand, Substitution({dot.detail[1]: index})) for operand in dot.args)
+    return expr.rebuild(dot, args, dot.index, ("add", axis))
+
+
+def _in_panels(
+    store: Store,
+    axes: Axes,
+    found: tuple[Axis, Axis],
+    tile: tuple[Int, int],
+    work: Int,
+    addressing: Addressing,
+    target: Target,
+) -> Kernel:
+    """A task takes the inner dimension a block at a time, and in each block a panel of columns at a time."""
+    axes, row, substitution = transforms.row_blocks(axes, found[0], tile[0], addressing)  # type: ignore[arg-type]
     store, (all_columns,) = store.substituted(substitution), ir.rebind([found[1]], substitution)
     dot = _dot_of(store)
-    (a, b), inner = dot.args, dot.detail[1]
-
-    column_block, column, column_index = transforms.blocks(all_columns.extent, target.columns)
+    group, run = dot.index or (1, 0)
+    assert isinstance(group, int) and isinstance(run, int)
+    column_block, column, column_index = transforms.blocks(all_columns.extent, tile[1])
     panel, clipped, _ = transforms.blocks(column.extent, target.panel)
-    lane = Axis(target.panel)
+    lane, height = Axis(target.panel), row.bound or 1
     in_block = (panel.poly if panel.extent != 1 else 0) * target.panel
-    depth_block, depth, depth_index = transforms.blocks(inner.extent, _even_depth(inner.extent, target.depth))
 
-    def right(within: Axis) -> Expr:
+    inner, unit = dot.detail[1].extent, run or 8 * group
+    ready, packed = operands.is_ready(dot), operands.is_packed(dot.args[1])
+    deepest = max(target.depth * group * (3 if ready or packed else 2) // 3 // unit, 1) * unit
+    size = _at_most(deepest, inner, unit) if isinstance(inner, int) else deepest
+    room = height * (size + 16)  # for a copy of the first operand
+    if packed and not algebra.never_negative(size - inner):
+        # A few rows stay in cache whole, and then the weights are read straight through.
+        size = _even(inner, algebra.ceildiv(inner * row.extent, deepest * target.rows), unit)
+        room = deepest * target.rows + height * (unit + 16)
+    depth_block, depth, depth_index = transforms.blocks(inner, size)
+    whole = depth if inner % group == 0 else Axis(algebra.ceildiv(depth.extent, group) * group)
+    kind = {1: dot.dtype, 2: int16, 4: int8}[group]
+
+    def right(along: Axis, within: Axis) -> list[Expr]:
         index = column_index - column.poly + in_block + within.poly
-        return expr.substitute(b, Substitution({all_columns: index, inner: depth_index}))
+        values = {all_columns: index, dot.detail[1]: depth_index - depth.poly + along.poly}
+        return [expr.substitute(operand, Substitution(values)) for operand in dot.args[1:]]
 
-    total = Array(dot.dtype, (target.rows, target.columns), local=True)
     start: list[Statement] = []
+    block: list[Statement] = []
     step: list[Statement] = []
-    if any(part.kind == "load" and isinstance(part.detail, Packed) for part in expr.walk(b)):
-        tile = right(lane)
+    a = _along(dot, depth, depth_index).args[0]
+    if not ready:
+        copy = Array(kind, (room,), local=True)
+        first = row.poly * (size + 16)  # rows a power of two apart would collide in the cache
+        block.append(Store(copy, (row, depth), (first + depth.poly,), a.cast(kind)))
+        if whole is not depth:
+            spare = Axis(group)
+            block.append(Store(copy, (row, spare), (first + depth.extent + spare.poly,), expr.const(0, kind)))
+        a = expr.load(copy, (first + whole.poly,))
+    if packed:
+        b = right(whole, lane)
     else:
-        copy = Array(b.dtype, (depth.bound, target.panel), local=True)
-        if clipped.extent != target.panel:  # stale lanes could be denormal, which is slow
-            start.append(
-                Store(
-                    copy,
-                    (depth_all := Axis(copy.shape[0]), lane),
-                    (depth_all.poly, lane.poly),
-                    expr.const(0, b.dtype),
-                )
-            )
-        step.append(Store(copy, (depth, clipped), (depth.poly, clipped.poly), right(clipped)))
-        tile = expr.load(copy, (depth.poly, lane.poly))
-    product = expr.dot(depth, expr.substitute(a, Substitution({inner: depth_index})), tile)
+        copy = Array(kind, (algebra.ceildiv(size, group), target.panel * group), local=True)
+
+        def place(along: Axis, within: Axis) -> tuple[Int, Int]:
+            return along.poly // group, within.poly * group + along.poly % group
+
+        if clipped.extent != target.panel and kind.is_floating_point:  # stale lanes could be denormal: slow
+            start.append(Store(copy, (every := Axis(size), lane), place(every, lane), expr.const(0, kind)))
+        step.append(Store(copy, (depth, clipped), place(depth, clipped), right(depth, clipped)[0].cast(kind)))
+        b = [expr.load(copy, place(whole, lane))]
+
+    total = Array(dot.dtype, (height, tile[1]), local=True)
+    product = expr.rebuild(dot, (a, *b), dot.index, ("add", whole))
     index = (row.poly, in_block + lane.poly)
     if depth_block.extent != 1:
-        every = Axis(target.columns)
+        every = Axis(tile[1])
         start.append(Store(total, (row, every), (row.poly, every.poly), expr.const(0, dot.dtype)))
         product = expr.load(total, index) + product
     step.append(Store(total, (row, lane), index, product))
 
-    finish = replace(store, value=swapped(store.value, dot, expr.load(total, (row.poly, column.poly))))
+    finish = _with_dot(store, expr.load(total, (row.poly, column.poly)))
     finish = replace(finish.substituted(Substitution({all_columns: column_index})), axes=(row, column))
-    body = (*start, Loop(depth_block, (Loop(panel, tuple(step)),)), finish)
+    body = (*start, Loop(depth_block, (*block, Loop(panel, tuple(step)))), finish)
     grid, serial = transforms.independent((*(axis for axis in axes if axis is not all_columns), column_block))
     return Kernel(grid, ir.loops(serial, body), work)
 
@@ -160,8 +235,5 @@ def _dot_of(store: Store) -> Expr:
     return dot
 
 
-def _even_depth(extent: Int, most: int) -> int:
-    """A block of the inner dimension that leaves no short last block, if the dimension is known."""
-    if not (isinstance(extent, int) and extent):
-        return most
-    return math.ceil(extent / math.ceil(extent / most))
+def _with_dot(store: Store, new: Expr) -> Store:
+    return replace(store, value=swapped(store.value, _dot_of(store), new))

@@ -112,10 +112,11 @@ class Arithmetic(Builder):
         return Value(self.op(f"{instruction} {x} to {vector_of(scalar_type(to), x.lanes)}"), to, x.lanes)
 
     def bitcast(self, x: Value, to: dtype) -> Value:
+        result = Value(x.name, to, x.lanes * x.dtype.itemsize // to.itemsize)
         return (
-            x._replace(dtype=to)
-            if scalar_type(to) == scalar_type(x.dtype)
-            else self._convert("bitcast", x, to)
+            result
+            if result.type == x.type
+            else result._replace(name=self.op(f"bitcast {x} to {result.type}"))
         )
 
     def cast(self, x: Value, to: dtype) -> Value:

@@ -39,6 +39,15 @@ class Machine:
         return self.registers // 8
 
     @property
+    def bytes(self) -> str | None:
+        """How it multiplies bytes, as `Target.bytes` puts it."""
+        if self.has("dotprod"):
+            return "signed"
+        if not self.has({4: "ssse3", 8: "avx2", 16: "avx512bw"}[self.lanes]):
+            return None
+        return "offset" if self.has({16: "avx512vnni"}.get(self.lanes, "avxvnni")) else "short"
+
+    @property
     def target(self) -> Target:
         panel = self.lanes * self.dot_vectors
         return Target(
@@ -51,6 +60,8 @@ class Machine:
             packs=True,
             queries=16,
             keys=96,
+            pairs=self.has({4: "sse2", 8: "avx2", 16: "avx512bw"}[self.lanes]),
+            bytes=self.bytes,
         )
 
     def compile(self, source: str) -> bytes:

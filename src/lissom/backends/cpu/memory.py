@@ -40,10 +40,10 @@ class Memory(Arithmetic):
             f"getelementptr {scalar_type(_in_memory(place.dtype))}, ptr {place.pointer}, {offsets}"
         )
 
-    def load(self, place: Place, mask: Value | None, shared: bool = True) -> Value:
+    def load(self, place: Place, mask: Value | None, shared: bool = True, aligned: bool = True) -> Value:
         """Zero where `mask` is false."""
         stored, lanes = _in_memory(place.dtype), place.lanes
-        align = f"align {stored.itemsize}"
+        align = f"align {stored.itemsize if aligned else 1}"
         uniform = mask is None or mask.lanes == 1
         if place.step == 0 and uniform:
             lanes = 1

@@ -104,10 +104,11 @@ def choose(store: Store, machine: Machine) -> Shape:
     innermost = [
         axis for axis in store.axes if not any(axis in algebra.free(other.extent) for other in store.axes)
     ]
-    along = min([*reversed(innermost), None], key=cost)
+    reductions = [part for part in expr.walk(store.value, into_reductions=False) if part.kind in REDUCTIONS]
+    grouped = any(part.index and part.index[0] != 1 for part in reductions)  # its lanes hold its columns
+    along = store.axes[-1] if grouped else min([*reversed(innermost), None], key=cost)
     if along is None:
         return Shape(None)
-    reductions = [part for part in expr.walk(store.value, into_reductions=False) if part.kind in REDUCTIONS]
     needed = -(-(along.bound or 1 << 20) // lanes)
     for dot in (part for part in reductions if part.kind == "dot"):
         fixed = [operand for operand in dot.args if along not in operand.free]
