@@ -125,7 +125,7 @@ class Signature:
         if WAITING and (type.unsettled or any(map(is_unknown, values))):
             self.token = UNSETTLED
             return
-        structure = (op, attrs, arity, len(values), sizes.ragged_dims(values))
+        structure = (op, attrs, arity, sizes.depths(values))
         token = _tokens.get(structure)
         if token is None:
             if len(_tokens) > 1 << 16:

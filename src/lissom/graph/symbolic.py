@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from lissom.graph import origins
 from lissom.graph.complex import WithoutComplex
+from lissom.graph.nesting import WithoutNesting
 from lissom.graph.node import LEAF, SCALAR, Node, Type, leaf, signature, topological, type_of
 from lissom.graph.reductions import CHECKED
 from lissom.graph.simplify import simplify
-from lissom.shapes import algebra
+from lissom.shapes import algebra, sizes
 from lissom.shapes.assumptions import Assumptions
 from lissom.shapes.sizes import Shape
 
@@ -91,13 +92,19 @@ def generalise(
         stored = WithoutComplex([*graph.inputs, *graph.outputs]).stored
         graph.inputs, graph.outputs = list(map(stored, graph.inputs)), list(map(stored, graph.outputs))
         graph.pinned = set(map(stored, graph.pinned))
+    if any(sizes.batch_rank(node.shape) > 1 for node in order):
+        stored = WithoutNesting([*graph.inputs, *graph.outputs]).stored
+        graph.inputs, graph.outputs = list(map(stored, graph.inputs)), list(map(stored, graph.outputs))
+        graph.pinned = set(map(stored, graph.pinned))
     graph.outputs = simplify(graph.outputs)
     graph.guards = list(assumptions.guards)
     graph.names = [
         slot_name((places[node], dim))
         for node in order
         for dim, size in enumerate(symbols[node])
-        if resolved[node][dim] == size or not isinstance(size, algebra.Poly)
+        if resolved[node][dim] == size
+        or not isinstance(size, algebra.Poly)
+        or size.free <= assumptions.mentioned
     ]
     return graph
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Int, Poly, Substitution, Symbol
-from lissom.shapes.ragged import Ragged, RaggedSymbol
+from lissom.shapes.ragged import NestedSymbol, Ragged, RaggedSymbol
 
 
 class Assumptions:
@@ -16,6 +16,7 @@ class Assumptions:
     def __init__(self) -> None:
         self.guards: dict[str, None] = {}
         self.seen: dict[Any, Any] = {}
+        self.mentioned: set[Symbol] = set()  # in a derived size's name, so passed on even if tied
         self._solved: dict[Symbol, Int] = {}
         self._same_ragged: dict[RaggedSymbol, RaggedSymbol] = {}
 
@@ -28,6 +29,10 @@ class Assumptions:
             symbol = Symbol(name, owner=self)
             self.seen[symbol] = value
             return symbol.poly
+        if value.outer:
+            outer, flat = (self.fresh(f"{name}.{part}", getattr(value, part)) for part in ("outer", "flat"))
+            self.equate(outer.total, flat.rows)  # type: ignore[union-attr]
+            return NestedSymbol(outer, flat)
         ragged = RaggedSymbol(name, self)
         self.seen[ragged] = value
         for field in ("rows", "total", "longest"):
@@ -36,10 +41,14 @@ class Assumptions:
 
     def hint(self, size: Any) -> Any:
         """The value that `size` has now. A choice that rests on it needs a guard of its own."""
+        if isinstance(size, NestedSymbol):
+            return self.hint(size.flat).within(self.hint(size.outer))
         return self.seen[size] if isinstance(size, RaggedSymbol) else Substitution(self.seen)(size)
 
     def resolve(self, size: Any) -> Any:
         """`size` in terms of the symbols that are still free."""
+        if isinstance(size, NestedSymbol):
+            return NestedSymbol(self.resolve(size.outer), self.resolve(size.flat))
         if isinstance(size, RaggedSymbol):
             while size in self._same_ragged:
                 size = self._same_ragged[size]
@@ -56,7 +65,10 @@ class Assumptions:
             return True
         if self.hint(a) != self.hint(b):
             return False
+        if isinstance(a, NestedSymbol):
+            return self.equate(a.outer, b.outer) and self.equate(a.flat, b.flat)
         if isinstance(a, RaggedSymbol):
+            a, b = (b, a) if a.generation > b.generation else (a, b)
             self.guards[f"({a} is {b} or {a} == {b})"] = None
             self._same_ragged[b] = a
             return all(
