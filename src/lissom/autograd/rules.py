@@ -178,7 +178,7 @@ def _attention(op: Any, attrs: Any, window: Shape, which: int, g: Node, *inputs:
     result = op.expand(attrs, window, *inputs)
     attended = result if result.op is ATTEND else result.inputs[0]
     scores = attend_gradient(attended, 0, g.cast(attended.dtype)) * inputs[3].cast(attended.dtype)
-    return MIX((attrs[0], which == 1), window, scores, inputs[1 - which])
+    return MIX((attrs[0], which == 1), (), scores, inputs[1 - which])
 
 
 def _loss(name: str, *slopes: Callable[..., Node]) -> None:

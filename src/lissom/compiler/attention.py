@@ -1,112 +1,71 @@
-"""Attention as tile programs, forward and backward. Each works out the scores a tile at a time.
-
-A task takes a block of the result's rows: queries, or for the gradients of keys and values, keys. It meets
-the other side a block at a time. Tiles hold the rows in their last dimension, so that the softmax never
-combines across a vector. With `Target.whole_tiles` they come first, so that the weights stay in registers
-from one dot to the next.
-"""
+"""Attention, its backward pass, and reductions of a product, as tile programs that store no scores."""
 
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from lissom.compiler import axes as transforms
-from lissom.compiler import expr, ir
+from lissom.compiler import expr
 from lissom.compiler.addressing import Addressing
-from lissom.compiler.expr import Array, Axis, Expr
-from lissom.compiler.ir import Kernel, Loop, Statement, Store, Target
+from lissom.compiler.expr import Expr
+from lissom.compiler.fusion import RECOMPUTE
+from lissom.compiler.ir import Kernel, Target
 from lissom.compiler.lowering import Stage
-from lissom.shapes import algebra
+from lissom.compiler.products import WEIGH, first_product
+from lissom.compiler.sweep import Sweep, Tile, parts_of
+from lissom.graph import elementwise
 from lissom.shapes.algebra import Substitution
-from lissom.shapes.dtypes import dtype
 
 
-class _Tile:
-    """A local array that is always indexed by the same axes."""
-
-    def __init__(self, dtype: dtype, *axes: Axis) -> None:
-        self.axes = axes
-        self.index = tuple(axis.poly for axis in axes)
-        shape = tuple(axis.bound or axis.longest for axis in axes)
-        self.array = Array(dtype, shape, local=True)
-        self.value = expr.load(self.array, self.index)
-
-    def set(self, value: Expr | float) -> Store:
-        return Store(self.array, self.axes, self.index, self.value.lift(value))
-
-
-class Sweep:
-    """A task's loop. Between `start` and `end`, `step` puts each tile in `scores` and works on it."""
-
-    def __init__(self, stage: Stage, addressing: Addressing, target: Target) -> None:
-        parts = stage.attention
-        assert parts
-        self.stage, self.parts, self.addressing, self.target = stage, parts, addressing, target
-        axes = tuple(axis for axis in stage.store.axes if axis is not parts.feature)
-        # Local tiles always span a whole block of rows. Memory is read for the `present` ones only.
-        self.outer, self.present, self.rows = transforms.row_blocks(
-            axes, parts.query, target.queries, addressing
-        )
-        self.row = Axis(target.queries)
-        others, self.feature = ir.rebind([parts.key, parts.feature], self.rows)
-        first: algebra.Int = 0
-        count, top = others.extent, self.rows(parts.query.poly) - self.present.poly
-        if parts.causal and parts.transposed:
-            first, count = top, algebra.maximum(count - top, 0)
-        elif parts.causal:
-            count = algebra.minimum(count, top + target.queries)
-        self.block, self.other, index = transforms.blocks(count, target.keys)
-        self.others = Substitution({others: index + first})
-        self.start: list[Statement] = []
-        self.step: list[Statement] = []
-        self.end: list[Statement] = []
-        self.scores = self.tile(parts.scores.dtype, self.other)
-        self.step.append(self.for_block(self.scores.set(self._without_dots(self.placed(parts.scores)))))
-
-    def _without_dots(self, value: Expr) -> Expr:
-        """Gives each dot of a row with the other side a statement and a tile of its own."""
-        dots = [part for part in expr.walk(value, into_reductions=False) if part.kind == "dot"]
-        for number, dot in enumerate(dots):
-            inner, (ours, theirs) = dot.detail[1], dot.args[:: -1 if self.other in dot.args[0].free else 1]
-            if self.other not in ours.free and self.present not in theirs.free:
-                copy = self.tile(ours.dtype, inner)
-                product = self.tile(dot.dtype, self.other) if number else self.scores
-                self.start += [copy.set(0), self.for_present(copy.set(ours))]
-                self.step.append(product.set(expr.dot(inner, theirs, copy.value)))
-                value = expr.swapped(value, dot, product.value)
-        return value
-
-    def placed(self, value: Expr) -> Expr:
-        return expr.substitute(expr.substitute(self.addressing.flatten_expr(value), self.rows), self.others)
-
-    def tile(self, dtype: dtype, axis: Axis) -> _Tile:
-        return _Tile(dtype, self.row, axis) if self.target.whole_tiles else _Tile(dtype, axis, self.row)
-
-    def for_present(self, store: Store) -> Store:
-        axes = tuple(self.present if axis is self.row else axis for axis in store.axes)
-        return replace(store, axes=axes).substituted(Substitution({self.row: self.present.poly}))
-
-    def for_block(self, store: Store) -> Store:
-        """Over the whole block if nothing is read for a particular row, which needs no masks."""
-        if any(part.kind == "load" and self.present in part.free for part in expr.walk(store.value)):
-            return self.for_present(store)
-        return store.substituted(Substitution({self.present: self.row.poly}))
-
-    def kernel(self, value: Expr, *axes: Axis) -> Kernel:
-        """The whole program, which ends by storing `value` over the rows and `axes`."""
-        finish = replace(self.addressing.flatten(self.stage.store), axes=()).substituted(self.rows)
-        finish = self.for_present(replace(finish, axes=(self.row, *axes), value=value))
-        grid, serial = transforms.independent(self.outer)
-        body = (*self.start, Loop(self.block, tuple(self.step)), *self.end, finish)
-        return Kernel(grid, ir.loops(serial, body), self.stage.work)
+def shared_work(stage: Stage, target: Target) -> Hashable:
+    """What stages must agree on to share a sweep."""
+    if not stage.attention or stage.attention.kind == "fold":
+        return None
+    node = stage.attention.node
+    scores = node.inputs[0]
+    if stage.attention.kind != "mix":
+        return scores, node.shape[:-1]
+    product = first_product(scores)
+    # One task for a whole matrix would leave most of a GPU idle.
+    return (product, scores.shape, node.shape[:-2]) if product and not target.whole_tiles else None
 
 
-def _running_softmax(sweep: Sweep) -> tuple[_Tile, _Tile, _Tile]:
-    """Turns each tile of scores into exponentials, relative to the highest score so far. Gives that
-    score, the sum of the exponentials, and the factor by which this tile fades what came before."""
-    scores = sweep.scores.value
-    peak, new_peak, fade, total = (_Tile(scores.dtype, sweep.row) for _ in range(4))
+def _mix(
+    sweep: Sweep, stage: Stage, weights: Tile, fade: Tile | None = None, scale: Tile | None = None
+) -> None:
+    """Sums the stage's values, weighted by the tiles."""
+    feature = sweep.feature(stage)
+    values, wide = sweep.placed(stage, parts_of(stage).values, feature), weights.value.dtype
+    if values.dtype is not wide and sweep.target.whole_tiles:
+        narrow = sweep.tile(values.dtype, sweep.other)
+        sweep.step.append(narrow.set(weights.value.cast(values.dtype)))
+        weights = narrow
+    values = values.cast(weights.value.dtype)
+    if sweep.crosses(stage):
+        result = Tile(wide, sweep.all_others, feature)
+        update = replace(result.set(0), axes=()).substituted(sweep.others)
+        factors = expr.substitute(weights.value, Substitution({sweep.row: sweep.present.poly}))
+        total = expr.load(result.array, update.index) + expr.dot(sweep.present, values, factors)
+        sweep.before.append(result.set(0))
+        sweep.step.append(replace(update, axes=(sweep.other, feature), value=total))
+    else:
+        # Where features fill the vectors, absent rows cost nothing and the result needs no transposing.
+        along_features = not sweep.target.whole_tiles and (feature.bound or math.inf) >= sweep.target.queries
+        result = Tile(wide, sweep.row, feature) if along_features else sweep.tile(wide, feature)
+        earlier = result.value * fade.value if fade else result.value
+        statements = result.set(0), result.set(earlier + expr.dot(sweep.other, values, weights.value))
+        for part, statement in zip((sweep.start, sweep.step), statements, strict=True):
+            part.append(sweep.for_present(statement) if along_features else statement)
+    sweep.finish(stage, result.value * scale.value if scale else result.value, feature)
+
+
+def _softmax(sweep: Sweep) -> None:
+    """Turns each tile of scores into exponentials, relative to the highest score so far."""
+    tile = sweep.held(sweep.placed(sweep.stages[0], parts_of(sweep.stages[0]).scores))
+    scores = tile.value
+    peak, new_peak, fade, total, scale = (Tile(scores.dtype, sweep.row) for _ in range(5))
 
     def shift(value: Expr) -> Expr:
         return value.eq(-math.inf).where(0.0, value)  # a query that has seen no key yet
@@ -116,48 +75,66 @@ def _running_softmax(sweep: Sweep) -> tuple[_Tile, _Tile, _Tile]:
         new_peak.set(expr.reduce("maximum", sweep.other, scores).call("maximum", peak.value)),
         fade.set((peak.value - shift(new_peak.value)).call("exp")),
         peak.set(new_peak.value),
-        sweep.scores.set((scores - shift(peak.value)).call("exp")),
+        tile.set((scores - shift(peak.value)).call("exp")),
         total.set(total.value * fade.value + expr.reduce("add", sweep.other, scores)),
     ]
-    return peak, total, fade
+    for stage in sweep.stages:
+        parts, weights, is_empty = parts_of(stage), tile, total.value.eq(0)
+        if parts.kind == "log_total":
+            sweep.finish(stage, is_empty.where(0.0, total.value.call("log") + peak.value))
+            continue
+        if parts.weights:
+            weights = sweep.held(
+                scores * sweep.placed(stage, parts.weights), sweep.tile(scores.dtype, sweep.other)
+            )
+        if parts.node.op is WEIGH:
+            is_empty = expr.from_index(sweep.all_others.extent).eq(0)
+        sweep.end.append(scale.set(is_empty.where(0.0, 1 / total.value)))
+        _mix(sweep, stage, weights, fade, scale)
 
 
-def _mixed(sweep: Sweep, fade: _Tile | None = None) -> Expr:
-    """The values, weighted by the tiles of scores and summed."""
-    values, weights = sweep.placed(sweep.parts.values), sweep.scores
-    result = sweep.tile(weights.value.dtype, sweep.feature)
-    if values.dtype is not weights.value.dtype:
-        weights = sweep.tile(values.dtype, sweep.other)
-        sweep.step.append(weights.set(sweep.scores.value.cast(values.dtype)))
-    earlier = result.value * fade.value if fade else result.value
-    sweep.start.append(result.set(0))
-    sweep.step.append(result.set(earlier + expr.dot(sweep.other, values, weights.value)))
-    return result.value
+def _mixes(sweep: Sweep) -> None:
+    """Whatever costly work several stages' weights have in common is done once."""
+    weights = [sweep.placed(stage, parts_of(stage).scores) for stage in sweep.stages]
+    distinct = list(dict.fromkeys(weights))
+    readers = Counter(part for value in distinct for part in expr.walk(value, into_reductions=False))
+    pending = list(distinct)
+    common = []
+    for part in pending:
+        if part.kind in (*expr.REDUCTIONS, "load"):
+            continue
+        if readers[part] == 1:
+            pending += [arg for arg in part.args if arg not in pending]
+        elif sweep.other in part.free and sum(elementwise.cost(x.kind) for x in _functions(part)) > RECOMPUTE:
+            common.append(part)
+    for value in sorted(common, key=lambda part: len(_functions(part))):
+        sweep.held(value, sweep.tile(value.dtype, sweep.other))
+    for stage, value in zip(sweep.stages, weights, strict=True):
+        _mix(sweep, stage, sweep.held(value))
 
 
-def attend(sweep: Sweep) -> Kernel:
-    _, total, fade = _running_softmax(sweep)
-    if sweep.parts.weights:
-        dropped = sweep.scores.value * sweep.placed(sweep.parts.weights)
-        sweep.step.append(sweep.for_block(sweep.scores.set(dropped)))
-    result = _mixed(sweep, fade)
-    sweep.end.append(total.set(total.value.eq(0).where(0.0, 1 / total.value)))
-    return sweep.kernel(result * total.value, sweep.feature)
+def _functions(value: Expr) -> list[Expr]:
+    parts = expr.walk(value, into_reductions=False)
+    return [part for part in parts if part.args and part.kind not in (*expr.REDUCTIONS, "load")]
 
 
-def log_total(sweep: Sweep) -> Kernel:
-    peak, total, _ = _running_softmax(sweep)
-    return sweep.kernel(total.value.eq(0).where(0.0, total.value.call("log") + peak.value))
+def _fold(sweep: Sweep) -> None:
+    (stage,) = sweep.stages
+    how, scores = (
+        parts_of(stage).node.sig.attrs[2],
+        sweep.held(sweep.placed(stage, parts_of(stage).scores)).value,
+    )
+    result = Tile(scores.dtype, sweep.row)
+    sweep.start.append(result.set(expr.identity(how, scores.dtype)))
+    sweep.step.append(result.set(expr.reduce(how, sweep.other, scores).call(how, result.value)))
+    sweep.finish(stage, result.value)
 
 
-def mix(sweep: Sweep) -> Kernel:
-    return sweep.kernel(_mixed(sweep), sweep.feature)
-
-
-def kernel(stage: Stage, addressing: Addressing, target: Target) -> Kernel:
-    sweep = Sweep(stage, addressing, target)
-    return {"attend": attend, "mix": mix, "log_total": log_total}[sweep.parts.kind](sweep)
-
-
-def shared_work(stage: Stage) -> None:
-    return None
+def kernel(stages: Sequence[Stage], addressing: Addressing, target: Target) -> Kernel:
+    kind = parts_of(stages[0]).kind
+    write, nothing = {"mix": (_mixes, 0), "fold": (_fold, None)}.get(kind, (_softmax, -math.inf))
+    # A plain product turns an infinite value under a mask into NaN, so it may skip no tile.
+    skips = all(parts_of(stage).node.op is not WEIGH for stage in stages)
+    sweep = Sweep(stages, nothing if skips else None, addressing, target)
+    write(sweep)
+    return sweep.kernel()

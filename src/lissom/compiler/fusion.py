@@ -6,17 +6,18 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lissom.compiler.products import SWEEPS, in_tiles
 from lissom.graph import elementwise, layout
 from lissom.graph.layout import ARRANGE, EXPAND, GATHER, PACK, PUT, RESHAPE, UNPACK
 from lissom.graph.lines import ORDER, SCAN, SEARCH
 from lissom.graph.node import ELEMENTWISE, LEAF, Node, topological
 from lissom.graph.recurrence import RECUR
-from lissom.graph.reductions import ATTEND, MATMUL, REDUCE, TILED
+from lissom.graph.reductions import MATMUL, REDUCE
 from lissom.graph.symbolic import Graph
 from lissom.shapes import sizes
 
 VIEWS = (ARRANGE, EXPAND, RESHAPE, PACK, UNPACK)
-WHOLE = (*TILED, PUT, SCAN, ORDER, SEARCH, RECUR)  # never computed an element at a time
+WHOLE = (*SWEEPS, PUT, SCAN, ORDER, SEARCH, RECUR)  # never computed an element at a time
 HEAVY = (REDUCE, MATMUL, *WHOLE)
 
 RECOMPUTE = 4  # work up to this cost is done again rather than stored
@@ -44,7 +45,7 @@ class Fusion:
 
 
 def fuse(graph: Graph) -> Fusion:
-    outputs = _separate_writes(graph)
+    outputs = _separate_writes(in_tiles(graph.outputs), graph.pinned)
     order = _writes_last(outputs)
     readers: dict[Node, list[Node]] = defaultdict(list)
     for node in order:
@@ -69,7 +70,7 @@ def fuse(graph: Graph) -> Fusion:
             has_product.update(way.root for way in ways)
         if node.op is RESHAPE and _scrambles(node):
             (view,) = node.inputs
-            if view.op is ARRANGE and view.inputs[0].op is ATTEND and view.inputs[0] not in stored:
+            if view.op is ARRANGE and view.inputs[0].op.name == "attend" and view.inputs[0] not in stored:
                 kept = [dim for dim in view.sig.attrs if dim is not None]
                 if not view.type.ragged and len(kept) == len(view.inputs[0].shape):
                     layouts[view.inputs[0]] = tuple(kept)  # written this way, the heads merge for free
@@ -86,12 +87,12 @@ def _copy(node: Node) -> Node:
     return ELEMENTWISE(("cast", node.dtype), (), node)
 
 
-def _separate_writes(graph: Graph) -> list[Node]:
+def _separate_writes(results: list[Node], pinned: set[Node]) -> list[Node]:
     """The outputs, rewritten so that each has memory of its own and every put may overwrite its base."""
-    order = topological(graph.outputs)
+    order = topological(results)
     # A base is copied if it is wanted afterwards: as an output, by another put, or beside the put's result.
-    wanted = {*graph.outputs, *graph.pinned}
-    position = {node: place for place, node in enumerate(_writes_last(graph.outputs))}
+    wanted = {*results, *pinned}
+    position = {node: place for place, node in enumerate(_writes_last(results))}
     last_read: dict[Node, int] = defaultdict(int)
     for node in order:
         for source in node.inputs:
@@ -105,7 +106,7 @@ def _separate_writes(graph: Graph) -> list[Node]:
                 inputs[0] = _copy(inputs[0])
         new[node] = node if tuple(inputs) == node.inputs else Node(node.sig, tuple(inputs), node.data)
     outputs: dict[Node, None] = {}
-    for node in map(new.__getitem__, graph.outputs):
+    for node in map(new.__getitem__, results):
         outputs[_copy(node) if node in outputs or node.op is LEAF else node] = None
     return list(outputs)
 
@@ -156,10 +157,7 @@ def _inlines(
     if node.op in WHOLE:
         return False
     if node.op in (ELEMENTWISE, MATMUL) and all(way.path in _IN_TILES and not way.repeats for way in ways):
-        # However many kernels read them, scores are not stored. The forward kernel takes one dot only.
-        return node.op is ELEMENTWISE or not any(
-            way.root.op is ATTEND and (way.root in has_product or way.path != ("scores",)) for way in ways
-        )
+        return True  # however many kernels read them, scores are not stored
     first, *others = ways
     once = not others and not first.repeats
     if node.op is REDUCE:
@@ -207,9 +205,9 @@ def _pass_on(way: Use, node: Node, place: int) -> Use:
         return way._replace(path=(*step, place), nested=True)
     if op is SEARCH:
         return Use(way.root, (node, place), True, True)
-    if op is MATMUL or (op in TILED and place == 1):
+    if op is MATMUL or (op in SWEEPS and place == 1):
         return Use(way.root, (node, place), True, True, True)
-    if op in TILED:
+    if op in SWEEPS:
         full = source.shape[:-2] == node.shape[:-2]
         return Use(way.root, ("weights" if place else "scores",), not full, True)
     if op is GATHER and place == 0:

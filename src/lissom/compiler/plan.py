@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 
 from lissom.compiler import (
     attention,
@@ -63,7 +64,9 @@ def plan(graph: Graph, target: Target) -> Plan:
         if stage.store.array in results:
             constants.difference_update(memory.replaced(stage.store, constants))
 
-    groups = ordering.ordered(grouping.group(stages), attention.shared_work, unchanged, results)
+    groups = ordering.ordered(
+        grouping.group(stages), partial(attention.shared_work, target=target), unchanged, results
+    )
     used_in: dict[Array, set[int]] = defaultdict(set)
     for number, group in enumerate(groups):
         for stage in group:
@@ -74,10 +77,10 @@ def plan(graph: Graph, target: Target) -> Plan:
     kernels: list[Kernel] = []
     for group in groups:
         stage, work = group[0], sum(stage.work for stage in group)
-        if len(group) > 1:
+        if stage.attention:
+            kernels.append(attention.kernel(group, addressing, target))
+        elif len(group) > 1:
             kernels.append(rows.fused([stage.store for stage in group], private, work, addressing, target))
-        elif stage.attention:
-            kernels.append(attention.kernel(stage, addressing, target))
         elif stage.scan:
             kernels += scan.kernels(stage, addressing)
         elif stage.order:

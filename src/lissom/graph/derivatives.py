@@ -177,10 +177,10 @@ def product_gradient(a: Node, b: Node, which: int, g: Node) -> Node:
 
 def attend_gradient(node: Node, which: int, g: Node) -> Node:
     scores, values, *weights = node.inputs
-    chances = (scores - reductions.LOG_TOTAL((node.sig.attrs, False), node.sig.sizes, scores)).call("exp")
+    chances = (scores - reductions.LOG_TOTAL((node.sig.attrs, False), (), scores)).call("exp")
     mixed = chances * weights[0] if weights else chances
     if which == 1:
-        return reductions.MIX((node.sig.attrs, True), node.sig.sizes, mixed, g.cast(values.dtype))
+        return reductions.MIX((node.sig.attrs, True), (), mixed, g.cast(values.dtype))
     pull = reductions.matmul(g.cast(values.dtype), layout.transpose(values))
     if which == 2:
         return chances * pull
@@ -191,7 +191,7 @@ def _mix(node: Node, which: int, g: Node) -> Node:
     (weights, values), (causal, transposed) = node.inputs, node.sig.attrs
     g = g.cast(values.dtype)
     if which:
-        return reductions.MIX((causal, not transposed), node.sig.sizes, weights, g)
+        return reductions.MIX((causal, not transposed), (), weights, g)
     rows, columns = (values, g) if transposed else (g, values)
     return reductions.matmul(rows, layout.transpose(columns))
 
