@@ -13,6 +13,14 @@ from operator_table import FAMILIES
 
 RAGGED = "LMN"
 SHAPES = ("BL", "BL3", "B3L", "BLM", "B2LM")
+ACTIVATIONS = "elu gelu hardswish hardtanh leaky_relu logsigmoid mish relu silu softplus"
+BINARY = """add atan2 clamp_max clamp_min complex copysign div eq fmax fmin fmod ge gt hypot isclose le
+    logaddexp logical_and logical_or logical_xor lt maximum minimum mul ne polar pow remainder rsub sub
+    true_divide xlogy"""
+REDUCTIONS = """all amax amin aminmax any argmax argmin max mean median min nanmean nansum norm prod std
+    std_mean sum var var_mean linalg.vector_norm logsumexp count_nonzero"""
+LOSSES = """binary_cross_entropy binary_cross_entropy_with_logits huber_loss kl_div l1_loss mse_loss
+    smooth_l1_loss"""
 
 
 class Case(NamedTuple):
@@ -51,7 +59,7 @@ NO_TENSOR = ("arange", "eye", "linspace")  # these take no tensor and no shape
 
 
 def _function(text, dim):
-    """`text` is an expression in the library T, its functional F, the dimension d and the operands x, y, z."""
+    """`text` is an expression in the library T, its functional F, the dimension d and operands x, y, z."""
     code = compile(text, "<case>", "eval")
 
     def call(library, *operands):
@@ -106,22 +114,19 @@ def _elementwise():
         "where": ("T.where(y, x, z)", "* *:bool *"),
     }
     spelled = {name: value for names, value in special.items() for name in names.split()}
-    binary = """add atan2 clamp_max clamp_min complex copysign div eq fmax fmin fmod ge gt hypot
-        isclose le logaddexp logical_and logical_or logical_xor lt maximum minimum mul ne polar pow remainder
-        rsub sub true_divide xlogy""".split()
     for name in FAMILIES["elementwise"]:
         if name in spelled:
             anywhere(name, spelled[name][0].format(name), spelled[name][1])
-        elif name in binary or name.startswith("bitwise"):
+        elif name in BINARY.split() or name.startswith("bitwise"):
             kind = ":int" if name.startswith("bitwise") else ":unit"
             anywhere(name, f"T.{name}(x, y)", f"*{kind} *{kind}")
             for a, b in (("BL3", "B13"), ("3", "BL3"), ("BL1", "B1M")):
                 add(name, f"T.{name}(x, y)", f"{a}{kind} {b}{kind}")
         else:
             anywhere(name, f"T.{name}(x)")
-    for name in "elu gelu hardswish hardtanh leaky_relu logsigmoid mish relu silu softplus".split():
+    for name in ACTIVATIONS.split():
         anywhere(name, f"F.{name}(x * 3)")
-    for name in "bfloat16 bool double float half int long".split():
+    for name in ["bfloat16", "bool", "double", "float", "half", "int", "long"]:
         anywhere(name, f"x.detach().{name}()")
     for name in ("ones", "zeros", "full"):
         fill = ", 7.0" * (name == "full")
@@ -134,8 +139,7 @@ def _reductions():
     inf, nan = math.inf, math.nan
     on_empty = {"amax": -inf, "amin": inf, "aminmax": (inf, -inf), "argmax": -1, "argmin": -1}
     on_empty |= {"max": (-inf, -1), "min": (inf, -1), "median": (nan, -1)}
-    for name in """all amax amin aminmax any argmax argmin max mean median min nanmean nansum norm prod std
-            std_mean sum var var_mean linalg.vector_norm logsumexp count_nonzero""".split():
+    for name in REDUCTIONS.split():
         operand = {"all": "*:bool", "any": "*:bool", "count_nonzero": "*:int", "prod": "*:near"}.get(
             name, "*"
         )
@@ -403,7 +407,7 @@ def _windows():
     add("conv2d", "F.conv2d(x, y)", "BL345 4322", dim=3, oracle="dropped")
     add("conv1d", "F.conv1d(x, y)", "BL3 432", oracle="refused")
     for count, shapes in ((1, ("B3L", "BL5", "BL", "BLM")), (2, ("B2LM", "BLM", "BL5", "BL45"))):
-        pools = {"max": ["2", "3, 2, 1", "3, 2, 0, 1, True", "2, 1, 1, 2, return_indices=True"]}
+        pools = {"max": ["2", "3, 2, 1", "3, 2, 0, 1, True", "3, 1, 1, 2, return_indices=True"]}
         pools["avg"] = ["2", "3, 2, 1", "3, 2, 1, True", "3, 1, 1, False, False"]
         pools["adaptive_avg"] = ["1", "3"] + ["(None, 2)"] * (count - 1)
         for kind, arguments in pools.items():
@@ -455,8 +459,7 @@ def _layers():
     for options in ("", ", is_causal=True"):
         text = f"F.scaled_dot_product_attention(x, y, z{options})"
         add("scaled_dot_product_attention", text, "B2L4 B2L4 B2L3", "B2L4 B2M4 B2M3")
-    for name in """binary_cross_entropy binary_cross_entropy_with_logits huber_loss kl_div l1_loss mse_loss
-            smooth_l1_loss""".split():
+    for name in LOSSES.split():
         anywhere(name, f"F.{name}(x, y, reduction='none')", "*:unit *:unit")
         anywhere(name, f"F.{name}(x, y)", "*:unit *:unit", SHAPES[:3], oracle="packed")
     for name in ("cross_entropy", "nll_loss"):

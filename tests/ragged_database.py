@@ -193,7 +193,7 @@ def check(case, batch):
         for row, part in enumerate(wanted):
             if not isinstance(part, Exception):
                 compare(got[row], part, f"row {row} of result {number}")
-                if number in pulls and part.requires_grad:
+                if number in pulls and part.requires_grad and part.numel():
                     loss = loss + (part * pull[row]).sum()
             elif case.short == "empty":
                 assert not got[row].numel(), f"row {row} is not empty"

@@ -63,14 +63,6 @@ def test_ragged_rows_match_the_dense_op(name):
     assert_matches(call(ls, ls.nn.functional, ours(rows)), expected)
 
 
-@pytest.mark.parametrize(
-    "call", [lambda F, x: F.max_pool1d(x, 2), lambda F, x: F.conv1d(x, ls.ones(2, 6, 1))]
-)
-def test_sliding_windows_refuse_ragged_inputs(call):
-    with pytest.raises(RuntimeError, match="dense tensors only"):
-        call(ls.nn.functional, ours([torch.randn(1, length, 6) for length in (5, 3)]).mT)
-
-
 def test_ragged_cross_entropy_averages_over_tokens(mode):
     rows = [torch.randn(1, length, 7) for length in (4, 0, 9)]
     targets = [torch.randint(7, row.shape[:2]) for row in rows]

@@ -123,7 +123,8 @@ def test_searching_ragged_rows(mode):
     assert ls.searchsorted(lines, values, right=True).tolist() == [[0, 2], [0], [1, 1, 0]]
     assert ls.searchsorted(lines, ls.tensor([[4], [4], [4]])).tolist() == [[2], [0], [0]]
     assert ls.bucketize(values, ls.tensor([2, 4, 8])).tolist() == [[0, 1], [3], [1, 2, 0]]
-    assert ls.isin(values, lines).tolist() == [[False, True], [False], [True, True, False]]
+    assert ls.isin(values, lines).tolist() == [[False, True], [False], [True, False, False]]
+    assert ls.isin(values, lines.values()).tolist() == [[False, True], [False], [True, True, False]]
 
 
 def test_bad_values_are_errors_on_reading(mode):

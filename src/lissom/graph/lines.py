@@ -17,7 +17,7 @@ A = TypeVar("A", bound=Arithmetic)
 
 def line_shape(name: str, x: Type, dim: int, size: Dim | None = None) -> Shape:
     """The shape of `x`, with `size` along `dim` if it is given."""
-    if x.ragged and dim == 0:
+    if dim < sizes.batch_rank(x.shape):
         raise RuntimeError(
             f"{name}: rows of shape {x.shape} differ in length, so it cannot run along the batch; "
             "use to_padded_tensor() or values() first"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from lissom.graph import layout
 from lissom.graph.layout import Result, iota
 from lissom.graph.node import Node, Op, Type, const
-from lissom.graph.reductions import checked
+from lissom.graph.reductions import checked, checked_rows
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.sizes import Shape
 
@@ -58,7 +58,7 @@ class Lookup(NamedTuple):
         return (*rest[: self.start], *joint, *rest[self.start :])
 
     def locate(self, source: Shape, indices: Sequence[Node]) -> tuple[Shape, list[Node], list[Any]]:
-        """The picked shape, an index over it for each dimension of `source`, and the checks' arguments."""
+        """The picked shape, an index over it for each dimension of `source`, and the checks to make."""
         shape = self.shape(source, indices)
         rank, start = len(shape), self.start
         stop = start + rank - len(source) + len(self.dims)
@@ -71,16 +71,18 @@ class Lookup(NamedTuple):
             count = layout.length(source[dim], rank)
             place = given.lt(0).where(given + count, given) if self.wraps else given
             places.insert(dim, place)
-            told = () if sizes.is_ragged(source[dim]) else (source[dim],)
-            message = f"{self.name}: index {{}} is out of bounds for dimension {dim} "
-            message += "with size {}" if told else "of its row"
-            checks.append((place.lt(0) | place.ge(count), given, self.error, message, *told))
+            bad, problem = place.lt(0) | place.ge(count), f"is out of bounds for dimension {dim}"
+            if sizes.is_ragged(source[dim]):
+                checks.append((checked_rows, bad, self.error, f"{self.name}: an index {problem} of row {{}}"))
+            else:
+                message = f"{self.name}: index {{}} {problem} with size {{}}"
+                checks.append((checked, bad, given, self.error, message, source[dim]))
         return shape, places, checks
 
 
 def _with_checks(result: Node, checks: list[Any]) -> Node:
-    for check in reversed(checks):
-        result = checked(result, *check)
+    for check, *args in reversed(checks):
+        result = check(result, *args)
     return result
 
 

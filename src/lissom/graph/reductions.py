@@ -102,6 +102,12 @@ NO_FAULT = -(1 << 63)
 CHECKED = Op("checked", lambda _, __, x, fault: (x.dtype, x.shape))
 
 
+def checked_rows(result: Node, bad: Node, error: type[Exception], message: str) -> Node:
+    """`checked`, where the message takes the first row in which `bad` holds."""
+    row = reduce("minimum", bad.where(layout.iota(bad.shape, 0), int64.highest), range(len(bad.shape)))
+    return checked(result, row.lt(int64.highest), row, error, message)
+
+
 def checked(
     result: Node, bad: Node, culprit: Node, error: type[Exception], message: str, *values: Any
 ) -> Node:

@@ -8,9 +8,12 @@ from typing import Any
 from lissom.graph.node import Node
 from lissom.handles.tensor import Tensor
 from lissom.ops import pointwise
+from lissom.ops.indexing import windowed
 from lissom.ops.promotion import Formula
 from lissom.ops.registry import check_tensor, write_out, write_result
+from lissom.ops.views import viewed
 from lissom.shapes import sizes
+from lissom.shapes.ragged import Table, derive
 
 
 def check_floating(name: str, *tensors: Tensor) -> None:
@@ -131,12 +134,26 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     return hardtanh(input, 0, 6, inplace)
 
 
+def _half(lengths: Table) -> Table:
+    if (lengths & 1).any():
+        row = (lengths & 1).argmax()
+        raise RuntimeError(f"Halving dimension must be even, but row {row} has length {lengths[row]}")
+    return lengths // 2
+
+
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half of a dimension, gated by the sigmoid of the second."""
     check_tensor("glu", input)
     if not input.ndim:
         raise RuntimeError("glu does not support scalars because halving size must be even")
     size = input.size(dim)
-    if sizes.is_ragged(size) or size % 2:
+    if input._existing(dim) < sizes.batch_rank(input._type.shape):
+        raise RuntimeError(
+            "glu cannot halve the batch of a ragged tensor, whose rows differ; use values() first"
+        )
+    if sizes.is_ragged(size):
+        half = derive(_half, size)
+        return _gate(*(viewed(input, windowed, input._existing(dim), start, half) for start in (0, half)))
+    if size % 2:
         raise RuntimeError(f"Halving dimension must be even, but dimension {dim} is size {size}")
     return _gate(input.narrow(dim, 0, size // 2), input.narrow(dim, size // 2, size // 2))

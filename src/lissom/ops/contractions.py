@@ -245,11 +245,11 @@ def cdist(
         raise ValueError(f"{compute_mode} is not a valid value for compute_mode")
     if min(x.ndim - x.is_nested for x in (x1, x2)) < 2 or not p >= 0:
         raise RuntimeError(
-            f"cdist needs matrices, a ragged batch aside, and p >= 0, but got {x1.shape}, {x2.shape} and p={p}"
+            f"cdist needs matrices, a ragged batch aside, and p >= 0, but got {x1.shape}, {x2.shape}, p={p}"
         )
     if sizes.common(x1.shape[-1], x2.shape[-1]) is None:
         raise RuntimeError(f"cdist needs as many columns, but {sizes.mismatch(x1.shape[-1], x2.shape[-1])}")
-    most = max(getattr(x.shape[-2], "longest", x.shape[-2]) for x in (x1, x2))
+    most = max(sizes.longest(x.shape[-2]) for x in (x1, x2))
     if p == 2 and most > _MOST_DIRECT[compute_mode]:
         squares = (x1 * x1).sum(-1).unsqueeze(-1), (x2 * x2).sum(-1).unsqueeze(-2)
         return (matmul(x1, x2.mT) * -2 + squares[0] + squares[1]).relu().sqrt()

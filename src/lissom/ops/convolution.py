@@ -12,34 +12,44 @@ from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.products import check_same_dtype
 from lissom.ops.registry import check_tensor, function
-from lissom.ops.sliding import Tap, Window, check_rank, over_windows, per_dimension, positions
+from lissom.ops.sliding import (
+    Tap,
+    Window,
+    check_channels,
+    check_rank,
+    over_windows,
+    per_dimension,
+    positions,
+)
 from lissom.shapes import algebra, sizes
-from lissom.shapes.sizes import Shape
+from lissom.shapes.sizes import Dim, Shape
 
 _POINT = Window(1, 1, 1, 0, 0)
 
 
-def _shape(attrs: Any, per_group: Shape, x: Type, weight: Type, *bias: Type) -> Result:
+def _shape(attrs: Any, values: Shape, x: Type, weight: Type, *bias: Type) -> Result:
     name, windows, groups, _ = attrs
+    *batch, channels = x.shape[: -len(windows)]
     check_same_dtype(name, x, weight, *bias)
-    if not sizes.equal(x.shape[1], weight.shape[1] * groups):
+    check_channels(name, x, len(batch))
+    if not sizes.equal(channels, weight.shape[1] * groups):
         raise RuntimeError(
             f"{name}: given groups={groups} and a weight of shape {list(weight.shape)}, expected "
-            f"{weight.shape[1] * groups} channels, but got {x.shape[1]}"
+            f"{weight.shape[1] * groups} channels, but got {channels}"
         )
-    wanted = (per_group[0] * groups, weight.shape[1], *(w.taps for w in windows))
+    wanted = (values[0] * groups, weight.shape[1], *(w.taps for w in windows))
     if not all(map(sizes.equal, weight.shape, wanted)):
         raise RuntimeError(f"{name}: a weight's {weight.shape[0]} filters do not divide into {groups} groups")
     if bias and not (len(bias[0].shape) == 1 and sizes.equal(bias[0].shape[0], wanted[0])):
         raise RuntimeError(f"{name}: expected a bias of shape [{wanted[0]}], but got {list(bias[0].shape)}")
-    return x.dtype, (x.shape[0], wanted[0], *positions(name, x, windows))
+    return x.dtype, (*batch, wanted[0], *positions(name, x, windows))
 
 
 def _depthwise(x: Node, weight: Node, shape: Shape, windows: Sequence[Window]) -> Node:
     """Each channel has one filter of its own, which leaves a matmul nothing to reuse."""
 
     def term(tap: Tap) -> Node:
-        places = [tap.leading[1], size(0), *tap.offsets]
+        places = [tap.leading[-1], size(0), *tap.offsets]
         factor = layout.gather(weight, tap.shape, places, trusted=True)
         return tap.read(x).cast(x.dtype.compute) * factor.cast(x.dtype.compute)
 
@@ -85,19 +95,46 @@ def _flat(places: Sequence[Any], extents: Sequence[Any]) -> Any:
     return position
 
 
-def _convolve(attrs: Any, per_group: Shape, x: Node, weight: Node, *bias: Node) -> Node:
-    (_, windows, groups, depthwise), dtype = attrs, x.dtype
-    shape = _shape(attrs, per_group, x.type, weight.type, *[part.type for part in bias])[1]
+def _of_patches(
+    x: Node, weight: Node, shape: Shape, windows: Sequence[Window], groups: int, per_group: Dim
+) -> Node:
+    """A ragged input's result, packed. Its channels lie innermost, so a patch is a few runs of memory, and
+    the patches of all rows meet the filters in one matmul."""
+    first, (channels, *taps) = len(shape) - len(windows) - 1, weight.shape[1:]
+    whole = (*shape[:first], *shape[first + 1 :], groups, *taps, channels)
+    *places, channel = (iota(whole, dim) for dim in range(len(whole)))
+    starts, group, offsets = places[first : len(shape) - 1], places[len(shape) - 1], places[len(shape) :]
+    places[first:] = [
+        start * w.stride + offset * w.dilation - w.before
+        for start, offset, w in zip(starts, offsets, windows, strict=True)
+    ]
+    places.insert(first, group * size(channels) + channel)
+    patches = layout.as_dense(layout.gather(x, whole, places))
+    outer, depth = patches.shape[: -len(weight.shape)], algebra.product(weight.shape[1:])
+    patches = layout.arrange(layout.reshape(patches, (algebra.product(outer), groups, depth)), (1, 0, 2))
+    filters = layout.reshape(
+        layout.arrange(weight, (0, *range(2, len(weight.shape)), 1)), (groups, per_group, depth)
+    )
+    result = reductions.matmul(patches, layout.transpose(filters))
+    return layout.reshape(layout.arrange(result, (1, 0, 2)), (*outer, shape[first]))
 
-    def finished(result: Node) -> Node:
+
+def _convolve(attrs: Any, values: Shape, x: Node, weight: Node, *bias: Node) -> Node:
+    (_, windows, groups, depthwise), dtype = attrs, x.dtype
+    shape = _shape(attrs, values, x.type, weight.type, *[part.type for part in bias])[1]
+
+    def finished(result: Node, after_filters: int) -> Node:
         if bias:
-            result = result + layout.arrange(bias[0], (0, *[None] * (len(result.shape) - 2))).cast(
-                result.dtype
-            )
+            result = result + layout.arrange(bias[0], (0, *[None] * after_filters)).cast(result.dtype)
         return result.cast(dtype)
 
     if depthwise:
-        return finished(_depthwise(x, weight, shape, windows))
+        return finished(_depthwise(x, weight, shape, windows), len(windows))
+    if x.type.ragged:
+        first, last = len(shape) - len(windows) - 1, len(shape) - 1
+        result = finished(_of_patches(x, weight, shape, windows, groups, values[0]), 0)
+        result = layout.from_dense(result, (*shape[:first], *shape[first + 1 :], shape[first]))
+        return layout.arrange(result, (*range(first), last, *range(first, last)))
 
     # Outputs are numbered as the padded input's places are, so that a tap moves them all by one distance and
     # each row of patches is a run of memory. The few that fall between rows are computed and then left out.
@@ -112,10 +149,10 @@ def _convolve(attrs: Any, per_group: Shape, x: Node, weight: Node, *bias: Node) 
     moves, phases = zip(*map(_move_and_phase, windows, taps), strict=True)
     places = [iota(patches, 0), channel, *phases, _flat(moves, steps) + iota(patches, len(patches) - 1)]
     result = reductions.matmul(
-        layout.reshape(weight, (*grouping, per_group[0], depth)),
+        layout.reshape(weight, (*grouping, values[0], depth)),
         layout.gather(_phases(x, windows, extents), patches, places, trusted=True),
     )
-    result = finished(layout.reshape(result, (*shape[:2], patches[-1])))
+    result = finished(layout.reshape(result, (*shape[:2], patches[-1])), 1)
     if len(windows) == 1:
         return result
     place = _flat([iota(shape, dim) for dim in range(2, len(shape))], steps)
@@ -167,10 +204,12 @@ def _convolution(count: int) -> Any:
         reaches = [(size - 1) * step for size, step in zip(taps, dilations, strict=True)]
         windows = tuple(map(Window, taps, strides, dilations, *_paddings(name, padding, reaches, strides)))
         attrs = (name, windows, int(groups), groups > 1 and weight.shape[:2] == (groups, 1))
-        batched = input.ndim == count + 2
+        batched = input.ndim >= count + 2 or input.is_nested
         x = input if batched else input.unsqueeze(0)
         per_group = (len(weight) // groups,)
-        if windows == (_POINT, _POINT) and x.numel():  # over flat images, the matmul's result is final
+        if (
+            windows == (_POINT, _POINT) and not x.is_nested and x.numel()
+        ):  # over flat images, the matmul's result is final
             result = record(
                 _CONVOLVE, (name, (_POINT,), *attrs[2:]), per_group, x.flatten(2), weight.flatten(2), *rest
             )

@@ -11,9 +11,11 @@ from lissom.graph.lookups import READ_AT, Lookup
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.registry import check_tensor, numpy_names, public
+from lissom.ops.rowwise import flat_rows, flattened, moved_rows, shaped_like
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
-from lissom.shapes.sizes import Dim, wrap_dim
+from lissom.shapes.ragged import derive
+from lissom.shapes.sizes import wrap_dim
 
 INDEX_DTYPES = (dtypes.int64, dtypes.int32)
 
@@ -32,10 +34,10 @@ def at_least_vector(x: Tensor) -> Tensor:
     return x if x._type.shape else x.unsqueeze(0)
 
 
-def _exceeds(a: Dim, b: Dim) -> bool:
-    if sizes.is_ragged(a) or sizes.is_ragged(b):
-        return bool(np.any(np.greater(*(x.lengths if sizes.is_ragged(x) else x for x in (a, b)))))
-    return a > b
+def _first_greater(a: Any, b: Any) -> int:
+    """The first row in which `a` exceeds `b`, or -1."""
+    rows = np.flatnonzero(np.greater(a, b))
+    return int(rows[0]) if len(rows) else -1
 
 
 def check_covers(name: str, what: str, x: Tensor, index: Tensor, apart_from: int | None = None) -> None:
@@ -43,14 +45,23 @@ def check_covers(name: str, what: str, x: Tensor, index: Tensor, apart_from: int
     have, wanted = x._type.shape, index._type.shape
     if len(have) != len(wanted):
         raise RuntimeError(f"{name}(): Index tensor must have the same number of dimensions as {what} tensor")
+    if apart_from is not None and apart_from < sizes.batch_rank(have):
+        raise RuntimeError(
+            f"{name}(): elements cannot move between the rows of a ragged tensor of shape {list(have)}, "
+            "as they differ; use index_select() for whole rows, or to_padded_tensor() first"
+        )
     if x._type.ragged and have[0] != wanted[0]:
         raise RuntimeError(f"{name}(): the index needs a row for each row of the ragged {what} tensor")
     for dim, (a, b) in enumerate(zip(wanted, have, strict=True)):
-        if dim != apart_from and _exceeds(a, b):
+        ragged = sizes.is_ragged(a) or sizes.is_ragged(b)
+        if dim == apart_from or a is b:
+            continue
+        if derive(_first_greater, a, b) >= 0 if ragged else a > b:
             raise RuntimeError(
                 f"{name}(): Size does not match at dimension {dim}: expected index {list(wanted)} to be no "
                 f"larger than {what} {list(have)}"
                 + ("" if apart_from is None else f" apart from dimension {apart_from}")
+                + (f", but row {derive(_first_greater, a, b)} is" if ragged else "")
             )
 
 
@@ -84,13 +95,15 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
     check_tensor("take_along_dim", input)
     check_index("take_along_dim", indices, wide=True)
     if dim is None:
-        return _gather("take_along_dim", input.reshape(-1), 0, indices.reshape(-1), True)
+        return _gather("take_along_dim", flattened(input), 0, flattened(indices), True)
     if input.ndim != indices.ndim:
         raise RuntimeError(
             f"take_along_dim(): input and indices should have the same number of dimensions, but got "
             f"{input.ndim} and {indices.ndim}"
         )
     dim, shapes = wrap_dim(dim, input.ndim), (input._type.shape, indices._type.shape)
+    if dim < max(map(sizes.batch_rank, shapes)):  # no shape has a 1 in place of its batch
+        return _gather("take_along_dim", input, dim, indices, True)
     others = [(*shape[:dim], 1, *shape[dim + 1 :]) for shape in shapes]
     if not sizes.same_shape(*others):
         joint = sizes.broadcast("take_along_dim", *others)
@@ -98,15 +111,31 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
     return _gather("take_along_dim", input, dim, indices, True)
 
 
+def spread_index(name: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """A ragged batch of vectors of indices, as the index with which `gather` takes whole slices of `x`."""
+    shape, first = x._type.shape, index.ndim - 1
+    if first != sizes.batch_rank(index._type.shape) or dim < first or shape[:first] != index._type.shape[:-1]:
+        raise IndexError(
+            f"{name}(): a ragged index needs a vector for each row of the input, of shape {list(shape)}, but "
+            f"its shape is {list(index.shape)}"
+        )
+    index = index[(..., *[None] * (dim - first), slice(None), *[None] * (x.ndim - dim - 1))]
+    return index.expand(*shape[:dim], -1, *shape[dim + 1 :])
+
+
 @public
 @numpy_names
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """The slices along `dim` that a vector of indices names."""
+    """The slices along `dim` that a vector of indices names. A ragged index has a vector for each row."""
     check_tensor("index_select", input)
     check_index("index_select", index)
     dim = wrap_dim(dim, input.ndim)
-    if index.ndim > 1:
+    if index.is_nested and dim:
+        return _gather("index_select", input, dim, spread_index("index_select", input, dim, index), False)
+    if index.ndim > 1 and not index.is_nested:
         raise IndexError("index_select(): Index is supposed to be a vector")
+    if dim < sizes.batch_rank(input._type.shape):
+        return moved_rows(input, dim, lambda numbers: index_select(numbers, dim, index))
     if input.ndim:
         return read_at(Lookup("index_select", (dim,)), input, [at_least_vector(index)])
     if index.numel() != 1:
@@ -116,10 +145,12 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 @public
 def take(input: Tensor, index: Tensor) -> Tensor:
-    """The elements at these positions of the flattened tensor."""
+    """The elements at these positions of the flattened tensor. If both are ragged, of each flattened row."""
     check_tensor("take", input)
     check_index("take", index, wide=True)
     if holds_nothing(input) and index.numel():
         raise IndexError("take(): tried to take from an empty tensor")
-    flat: Any = input if input.ndim == 1 else input.reshape(-1)
-    return read_at(Lookup("take", (0,), True), flat, [index])
+    if input.is_nested and index.is_nested:
+        rows = flat_rows(input)
+        return shaped_like(_gather("take", rows, rows.ndim - 1, flat_rows(index), True), index)
+    return read_at(Lookup("take", (0,), True), input if input.ndim == 1 else flattened(input), [index])

@@ -9,7 +9,7 @@ from typing import Any
 from lissom.graph import layout
 from lissom.graph.layout import Result, iota
 from lissom.graph.node import Node, Op, Type
-from lissom.graph.reductions import checked, reduce
+from lissom.graph.reductions import checked, checked_rows, reduce
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.activations import check_floating, log_sigmoid_of
@@ -303,6 +303,10 @@ def _classes(
     if reduction == "mean":
         result = result / _total(counts.where(weights[0].cast(real), 0.0) if weight else counts.cast(real))
     bad = counts & (chosen.lt(0) | chosen.ge(classes))
+    if dim in x.type.ragged:
+        return checked_rows(
+            result.cast(x.dtype), bad, IndexError, f"{name}: the target of row {{}} is out of bounds"
+        )
     return checked(result.cast(x.dtype), bad, chosen, IndexError, f"{name}: target {{}} is out of bounds")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import Any
 
 from lissom.graph import layout
@@ -12,8 +13,8 @@ from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.creation import parse_shape
 from lissom.ops.registry import check_tensor
-from lissom.shapes import dtypes
-from lissom.shapes.ragged import Ragged
+from lissom.shapes import dtypes, sizes
+from lissom.shapes.ragged import Ragged, derive
 from lissom.shapes.sizes import Shape
 
 # Where a place outside a dimension of `size` elements takes its value from.
@@ -28,7 +29,9 @@ _SOURCES = {
 
 def _pad_shape(attrs: tuple[str, tuple[int, ...]], values: Shape, x: Type, *_: Type) -> Result:
     new = dict(zip(attrs[1], values[::3], strict=True))
-    return x.dtype, tuple([new.get(dim, size) for dim, size in enumerate(x.shape)])
+    shape = tuple([new.get(dim, size) for dim, size in enumerate(x.shape)])
+    sizes.check_shape("pad", shape)
+    return x.dtype, shape
 
 
 def _pad(attrs: tuple[str, tuple[int, ...]], values: Shape, x: Node, value: Node) -> Node:
@@ -57,7 +60,7 @@ def _check_mode(x: Tensor, count: int, mode: str, value: Any) -> None:
         raise NotImplementedError(f"pad: unrecognised padding mode {mode!r}")
     if value:
         raise RuntimeError(f"pad: the mode {mode!r} does not take a value")
-    if not 1 <= count <= 3 or x.ndim - count not in (1, 2):
+    if not 1 <= count <= 3 or not 1 <= x.ndim - count <= 2 + sizes.batch_rank(x._type.shape):
         raise NotImplementedError(f"pad: the mode {mode!r} pads 1 to 3 dimensions that follow 1 or 2 others")
 
 
@@ -73,23 +76,29 @@ def pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> T
     values: list[Any] = []
     for dim, before, after in zip(range(input.ndim - 1, -1, -1), amounts[::2], amounts[1::2], strict=False):
         size = input.shape[dim]
-        if input.is_nested and dim == 0:
+        if dim < sizes.batch_rank(input._type.shape):
             if before or after:
-                raise RuntimeError("pad: the batch of a ragged tensor cannot be padded")
+                raise RuntimeError(
+                    "pad: the batch of a ragged tensor cannot be padded, as new rows would have no lengths; "
+                    "use cat() to add rows"
+                )
             continue
         if mode == "circular" and min(before, after) < 0:  # what is cut off does not come round
             input = _cropped(input, dim, max(-before, 0), max(-after, 0))
             size, before, after = input.shape[dim], max(before, 0), max(after, 0)
-        least = size.shortest if isinstance(size, Ragged) else size
-        left = least + (min(before, 0) + min(after, 0) if mode == "constant" else before + after)
-        most = {"reflect": least - 1, "circular": least}.get(mode, 1 << 40)
-        if left < 0 or max(before, after) > most or (mode == "replicate" and not least):
-            raise RuntimeError(
-                f"pad: dimension {dim}, of size {least}, cannot take {(before, after)} as {mode}"
-            )
-        new = Ragged(size.lengths + (before + after)) if isinstance(size, Ragged) else size + before + after
+        cut = -min(before, 0) - min(after, 0) if mode == "constant" else -before - after
+        added = max(before, after)
+        needed = max(cut, {"reflect": added + 1, "circular": added, "replicate": 1}.get(mode, 0))
+        problem = f"cannot take {(before, after)} as {mode}"
+        sizes.check_room(size, needed, RuntimeError, f"pad: dimension {dim} {problem} in")
+        if added > 1 << 40 or not (isinstance(size, Ragged) or needed <= size):
+            raise RuntimeError(f"pad: dimension {dim}, of size {size}, {problem}")
         dims.append(dim)
-        values += new, max(before, 0), max(-before, 0)
+        values += (
+            derive(operator.add, size, before + after) if isinstance(size, Ragged) else size + before + after,
+            max(before, 0),
+            max(-before, 0),
+        )
     if not dims:
         return input.clone()
     value = value if input.dtype.is_complex and value else dtypes.wrap_around(value or 0, input.dtype)

@@ -7,16 +7,18 @@ from typing import Any
 
 from lissom.graph import layout
 from lissom.graph.layout import Result, iota
-from lissom.graph.node import Node, Op, Type
+from lissom.graph.node import Node, Op, Type, const
 from lissom.graph.reductions import reduce
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.activations import check_floating, into
 from lissom.ops.reductions import average
 from lissom.ops.registry import check_tensor
+from lissom.ops.rowwise import merged_place, split_place
 from lissom.ops.sliding import Tap, Window, check_rank, over_windows, per_dimension, positions
-from lissom.shapes import algebra
+from lissom.shapes import sizes
 from lissom.shapes.dtypes import int64
+from lissom.shapes.ragged import derive, minimum
 from lissom.shapes.sizes import Shape
 
 
@@ -25,7 +27,7 @@ def _windows(
 ) -> tuple[Window, ...]:
     check_tensor(name, input)
     check_rank(name, input._type, count)
-    if 0 in input.shape[-count - 1 :]:
+    if 0 in input.shape[input.is_nested :][-count - 1 :]:
         raise RuntimeError(f"{name}: only the batch may be empty, but the shape is {list(input.shape)}")
     if input.dtype.kind in "bc":
         raise NotImplementedError(f"{name} is not implemented for {input.dtype}")
@@ -50,13 +52,16 @@ def _maximum(attrs: Any, _: Shape, x: Node) -> Node:
     return over_windows("maximum", _pooled_shape(attrs, (), x.type)[1], attrs[1], term).cast(x.dtype)
 
 
+def _places_shape(attrs: Any, _: Shape, x: Type, peak: Type) -> Result:
+    return int64, sizes.broadcast(attrs[0], _pooled_shape(attrs, (), x)[1], peak.shape)
+
+
 def place_of_maximum(attrs: Any, _: Shape, x: Node, peak: Node) -> Node:
     """The first place that holds the maximum, or the last that holds a NaN, as in PyTorch."""
 
     def term(tap: Tap) -> Node:
-        value, place = tap.read(x).cast(x.dtype.compute), layout.size(0)
-        for part, size in zip(tap.places, x.shape[-len(tap.windows) :], strict=True):
-            place = place * layout.size(size) + part
+        value = tap.read(x).cast(x.dtype.compute)
+        place = merged_place(tap.places, x.shape[-len(tap.windows) :], len(tap.shape))
         wanted = layout.arrange(peak, (*range(tap.rank), *[None] * (len(tap.shape) - tap.rank)))
         rank = value.ne(value).where(~place, value.eq(wanted.cast(value.dtype)).where(place, int64.highest))
         return tap.unless_padding(x, rank, int64.highest)
@@ -65,12 +70,24 @@ def place_of_maximum(attrs: Any, _: Shape, x: Node, peak: Node) -> Node:
     return best.lt(0).where(~best, best)
 
 
+def maximum_gradient(attrs: Any, g: Node, x: Node) -> Node:
+    """All of a window's gradient goes to the place that holds its maximum."""
+    kept = len(x.shape) - len(attrs[1])
+    place = place_of_maximum(attrs, (), x, _maximum(attrs, (), x))
+    shape, places = x.shape, split_place(place, x.shape[kept:], len(x.shape))
+    if not x.type.ragged:  # one index needs no division
+        shape, places = (*x.shape[:kept], math.prod(x.shape[kept:])), [place]
+    start = layout.expand(const(0, g.dtype.compute), shape)
+    places = [*(iota(g.shape, dim) for dim in range(kept)), *places]
+    return layout.reshape(layout.put(start, g.shape, places, g.cast(start.dtype), "add"), x.shape)
+
+
 def _mean(attrs: Any, _: Shape, x: Node, *divisor: Node) -> Node:
     (__, windows, counts_padding), shape = attrs, _pooled_shape(attrs, (), x.type)[1]
     total = over_windows("add", shape, windows, lambda tap: tap.read(x).cast(x.dtype.compute))
     counts = []
     for dim, w in enumerate(windows, len(shape) - len(windows)):
-        start, size = iota(shape, dim) * w.stride - w.before, layout.size(x.shape[dim])
+        start, size = iota(shape, dim) * w.stride - w.before, layout.length(x.shape[dim], len(shape))
         if w.before and not counts_padding:
             counts.append((start + w.taps).call("minimum", size) - start.call("maximum", 0))
         else:
@@ -85,7 +102,7 @@ def _mean(attrs: Any, _: Shape, x: Node, *divisor: Node) -> Node:
 
 # `attrs` is (the op's name, the windows), and for a mean whether padding counts.
 _MAXIMUM, _MEAN = Op("max_pool", _pooled_shape, _maximum), Op("avg_pool", _pooled_shape, _mean)
-_PLACE = Op("max_pool_indices", lambda *args: (int64, _pooled_shape(*args)[1]), place_of_maximum)
+_PLACE = Op("max_pool_indices", _places_shape, place_of_maximum)
 
 
 def _max_pool(count: int) -> Any:
@@ -140,18 +157,20 @@ def _adaptive_shape(wanted: tuple[int | None, ...], _: Shape, x: Type) -> Result
     return x.dtype, (*x.shape[:first], *counts)
 
 
+def _longest_run(size: Any, count: int) -> Any:
+    return (size + (count - 1)) // count + minimum(size % count, 1)
+
+
 def _means_of_runs(x: Node, dim: int, count: int) -> Node:
     """The means of `count` runs that cover a dimension as evenly as they can."""
-    size, rank = x.shape[dim], len(x.shape)
-    longest = algebra.ceildiv(size, count) + algebra.minimum(size % count, 1)
-    shape = (*x.shape[:dim], count, longest, *x.shape[dim + 1 :])
-    run = layout.arrange(iota((count,), 0), (0, *[None] * (rank - dim)))
-    start = (run * layout.size(size)).call("quot", count)
-    stop = ((run + 1) * layout.size(size) + (count - 1)).call("quot", count)
+    rank, longest = len(x.shape), derive(_longest_run, x.shape[dim], count)
+    shape, size = (*x.shape[:dim], count, longest, *x.shape[dim + 1 :]), layout.length(x.shape[dim], rank + 1)
+    run = layout.arrange(iota((count,), 0), (*[None] * dim, 0, *[None] * (rank - dim)))
+    start, stop = (run * size).call("quot", count), ((run + 1) * size + (count - 1)).call("quot", count)
     places = [iota(shape, other) for other in range(rank + 1) if other != dim]
     places[dim] = places[dim] + start
     values = places[dim].lt(stop).where(layout.gather(x, shape, places), 0.0)
-    return reduce("add", values, (dim + 1,)) / reduce("add", stop - start, (1,)).cast(x.dtype)
+    return reduce("add", values, (dim + 1,)) / reduce("add", stop - start, (dim + 1,)).cast(x.dtype)
 
 
 def _adaptive(wanted: tuple[int | None, ...], _: Shape, x: Node) -> Node:
@@ -165,9 +184,8 @@ def _adaptive(wanted: tuple[int | None, ...], _: Shape, x: Node) -> Node:
     return result.cast(x.dtype)
 
 
-_ADAPTIVE = Op(
-    "adaptive_avg_pool", _adaptive_shape, _adaptive
-)  # `attrs` is each new size, or None to keep it
+# `attrs` is each new size, or None to keep it.
+_ADAPTIVE = Op("adaptive_avg_pool", _adaptive_shape, _adaptive)
 
 
 def _adaptive_pool(count: int) -> Any:
@@ -183,10 +201,10 @@ def _adaptive_pool(count: int) -> Any:
         check_rank(name, input._type, count)
         if 0 in input.shape[-count:]:
             raise RuntimeError(f"{name}: cannot pool the empty dimensions of shape {list(input.shape)}")
-        sizes = [
+        counts = [
             None if size is None else per_dimension(name, "output_size", size, 1, 0)[0] for size in wanted
         ]
-        return record(_ADAPTIVE, tuple(sizes), (), input)
+        return record(_ADAPTIVE, tuple(counts), (), input)
 
     apply.__name__ = apply.__qualname__ = name
     return apply

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
 from lissom.graph import layout
 from lissom.graph.layout import Result, iota
+from lissom.graph.lines import line_shape
 from lissom.graph.node import Node, Op, Type
 from lissom.handles.recording import operand, record, wrap_in_format
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.writes import write
 from lissom.ops.creation import parse_shape
 from lissom.ops.joining import cat
+from lissom.ops.padding import pad
 from lissom.ops.registry import in_place, method, numpy_names, public
-from lissom.ops.shaping import check_regular, diagonal
+from lissom.ops.rowwise import flat_rows, moved_rows, shaped_like
+from lissom.ops.shaping import diagonal
 from lissom.shapes import formats, sizes
+from lissom.shapes.ragged import derive, product
 from lissom.shapes.sizes import Shape, wrap_dim
 
 _FAR = 1 << 62  # past the end of any dimension
@@ -42,12 +47,36 @@ def _repeat(attrs: tuple[tuple[int, ...], bool], counts: Shape, x: Node) -> Node
 _REPEAT = Op("repeat", _repeat_shape, _repeat)
 
 
+def _stretch_shape(attrs: tuple[int, bool], size: Shape, x: Type, count: Type) -> Result:
+    shape = line_shape("repeat", x, attrs[0], size[0])
+    sizes.check_shape("repeat", shape)
+    return x.dtype, shape
+
+
+def _stretch(attrs: tuple[int, bool], size: Shape, x: Node, count: Node) -> Node:
+    (dim, each), shape = attrs, _stretch_shape(attrs, size, x.type, count.type)[1]
+    place = iota(shape, dim)
+    source = place.call("quot", count) if each else place.call("rem", layout.length(x.shape[dim], len(shape)))
+    return layout.gather_along(x, dim, shape, source, trusted=True)
+
+
+# The same along one ragged dimension, which no reshape can merge with the repeats. `sizes` is its new size.
+_STRETCH = Op("repeat", _stretch_shape, _stretch)
+
+
 def repeated(name: str, x: Tensor, counts: dict[int, int], each: bool) -> Tensor:
     """`x` with dimension `dim` repeated `counts[dim]` times: as a whole, or `each` element in turn."""
     if any(count < 0 for count in counts.values()):
         raise RuntimeError(f"{name}: repeats can not be negative, but got {list(counts.values())}")
-    check_regular(name, x._type.shape, *counts)
-    return record(_REPEAT, (tuple(counts), each), tuple(counts.values()), x)
+    regular = {}
+    for dim, count in counts.items():
+        if dim < sizes.batch_rank(x._type.shape):
+            x = moved_rows(x, dim, functools.partial(repeated, name, counts={dim: count}, each=each))
+        elif dim in x._type.ragged:
+            x = record(_STRETCH, (dim, each), (derive(product, x._type.shape[dim], count),), x, count)
+        else:
+            regular[dim] = count
+    return record(_REPEAT, (tuple(regular), each), tuple(regular.values()), x)
 
 
 @method
@@ -83,9 +112,22 @@ def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     chosen = sorted(wrap_dim(dim, input.ndim) for dim in parse_shape(order if dims is None else (dims,)))
     if len(set(chosen)) < len(chosen):
         raise RuntimeError(f"flip: a dim appears multiple times in the list of dims {chosen}")
-    check_regular("flip", input._type.shape, *{0} & {*chosen})
+    while chosen and chosen[0] < sizes.batch_rank(input._type.shape):
+        input = moved_rows(input, chosen.pop(0), lambda numbers: flip(numbers, -1))
     node = _FLIP(tuple(chosen) if input.ndim else (), (), operand(input))
     return wrap_in_format(node, formats.preserve_format, input) if input._view else wrap(node)
+
+
+def _roll(dim: int, _: Shape, x: Node, shift: Node) -> Node:
+    """Either part of a row is a run of neighbours, so it is read in whole vectors."""
+    length = layout.length(x.shape[dim], len(x.shape))
+    shift = shift.call("rem", length.call("maximum", 1))
+    place = iota(x.shape, dim) - shift.lt(0).where(shift + length, shift)
+    head, tail = (layout.gather_along(x, dim, x.shape, index, once=True) for index in (place + length, place))
+    return place.lt(0).where(head, tail)
+
+
+_ROLL = Op("roll", lambda _, __, x, ___: (x.dtype, x.shape), _roll)
 
 
 @public
@@ -95,16 +137,21 @@ def roll(input: Tensor, shifts: Any, dims: Any = ()) -> Tensor:
     if not shifts:
         raise RuntimeError("`shifts` required")
     if not dims and len(shifts) == 1:
-        check_regular("roll", input._type.shape, 0)
+        if input.is_nested:
+            return shaped_like(roll(flat_rows(input), shifts, -1), input)
         return wrap(layout.reshape(operand(roll(input.flatten(), shifts, 0)), input._type.shape))
     if len(shifts) != len(dims):
         raise RuntimeError(f"shifts and dimensions must align. shifts: {len(shifts)}, dims:{len(dims)}")
     if not (input.numel() or input.is_nested):
         return input.clone()
     for shift, dim in zip(shifts, map(input._existing, dims), strict=True):
-        check_regular("roll", input._type.shape, dim)
-        head, tail = input.tensor_split([-shift % (input._type.shape[dim] or 1)], dim)
-        input = cat([tail, head], dim)
+        if dim < sizes.batch_rank(input._type.shape):
+            input = moved_rows(input, dim, functools.partial(roll, shifts=shift, dims=-1))
+        elif input.is_nested:
+            input = record(_ROLL, dim, (), input, shift)
+        else:
+            head, tail = input.tensor_split([-shift % (input._type.shape[dim] or 1)], dim)
+            input = cat([tail, head], dim)
     return input
 
 
@@ -116,8 +163,12 @@ def _triangle(upper: bool, _: Shape, x: Node, offset: Node) -> Node:
 _TRIANGLE = Op("triangle", lambda _, __, x, ___: (x.dtype, x.shape), _triangle)
 
 
+def _row_rank(x: Tensor) -> int:
+    return x.ndim - sizes.batch_rank(x._type.shape)
+
+
 def _triangle_of(name: str, x: Tensor, offset: int) -> Tensor:
-    if x.ndim < 2 + x.is_nested:
+    if _row_rank(x) < 2:
         raise RuntimeError(f"{name}: input tensor must have at least 2 dimensions, a ragged batch aside")
     return record(_TRIANGLE, name == "triu", (), x, max(-_FAR, min(operator.index(offset), _FAR)))
 
@@ -136,8 +187,11 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
 
 @public
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    if input.is_nested:
+        column = pad(input, (max(-offset, 0), max(offset, 0))).unsqueeze(-1)
+        square = column.expand(*column.shape[:-1], column.shape[-2])
+        return wrap(square.triu(offset).tril(offset).movedim((-2, -1), (dim1, dim2))._read())
     dims = sorted(wrap_dim(dim, input.ndim + 1) for dim in (dim1, dim2))
-    check_regular("diag_embed", input._type.shape, input._existing(-1), *{0} & {*dims})
     *shape, length = input._type.shape
     for dim in dims:
         shape.insert(dim, length + abs(operator.index(offset)))
@@ -148,16 +202,19 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
 
 @public
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
-    if input.ndim not in (1, 2):
-        raise RuntimeError(f"diag(): Supports 1D or 2D tensors. Got {input.ndim}D")
-    return diag_embed(input, diagonal) if input.ndim == 1 else wrap(input.diagonal(diagonal)._read())
+    rank = _row_rank(input)
+    if rank not in (1, 2):
+        raise RuntimeError(f"diag(): Supports 1D or 2D tensors, or ragged batches of them. Got {input.ndim}D")
+    return diag_embed(input, diagonal) if rank == 1 else wrap(input.diagonal(diagonal, -2, -1)._read())
 
 
 @public
 def trace(input: Tensor) -> Tensor:
-    if input.ndim != 2:
-        raise RuntimeError(f"trace: expected a matrix, but got tensor with dim {input.ndim}")
-    return diagonal(input).sum()
+    if _row_rank(input) != 2:
+        raise RuntimeError(
+            f"trace: expected a matrix, or a ragged batch of them, but got tensor with dim {input.ndim}"
+        )
+    return diagonal(input, 0, -2, -1).sum(-1)
 
 
 @method

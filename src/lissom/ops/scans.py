@@ -15,7 +15,7 @@ from lissom.ops import return_types
 from lissom.ops.reductions import accumulating, promoted_to_float, refuse_complex
 from lissom.ops.registry import FUNCTIONS, check_tensor, method, numpy_names, public, write_result
 from lissom.shapes import dtypes
-from lissom.shapes.sizes import Shape, is_ragged, wrap_dim
+from lissom.shapes.sizes import Shape, longest, wrap_dim
 
 Attrs = tuple[str, str, int, dtypes.dtype]  # the op's name, the scan, its dimension and the result's dtype
 
@@ -146,7 +146,7 @@ def diff(
         return input.clone()
     result = FUNCTIONS["cat"](parts, dim) if len(parts) > 1 else input
     size, before = result.shape[dim], (slice(None),) * dim
-    for _ in range(n if n == 1 else min(n, (size.longest if is_ragged(size) else size) + 1)):
+    for _ in range(n if n == 1 else min(n, longest(size) + 1)):
         later, earlier = result[(*before, slice(1, None))], result[(*before, slice(None, -1))]
         result = later ^ earlier if result.dtype is dtypes.bool_ else later - earlier
     return result

@@ -12,7 +12,7 @@ from lissom.graph.node import Node, signature
 from lissom.handles.recording import operand, wrap_like
 from lissom.handles.tensor import Tensor
 from lissom.handles.writes import check_no_overlap, commit, write
-from lissom.ops.gathering import at_least_vector, check_covers, check_index, holds_nothing
+from lissom.ops.gathering import at_least_vector, check_covers, check_index, holds_nothing, spread_index
 from lissom.ops.registry import check_tensor, method, numpy_names, public
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
@@ -166,10 +166,13 @@ def scatter_reduce(
 
 
 def _slices(name: str, input: Tensor, dim: int, index: Tensor, wraps: bool = False) -> tuple[Lookup, Tensor]:
-    if index.ndim > 1:
+    dim = wrap_dim(dim, input.ndim)
+    if index.is_nested and dim:
+        return Lookup(name, (dim,), wraps, True), spread_index(name, input, dim, index)
+    if index.ndim > 1 and not index.is_nested:
         error = RuntimeError if name == "index_fill" else IndexError
         raise error(f"{name}(): Index is supposed to be a vector, but it has {index.ndim} dimensions")
-    return Lookup(name, (wrap_dim(dim, input.ndim),), wraps), at_least_vector(index)
+    return Lookup(name, (dim,), wraps), at_least_vector(index)
 
 
 def _from_source(

@@ -12,8 +12,8 @@ from lissom.handles.recording import operand, record
 from lissom.handles.tensor import Tensor
 from lissom.ops.promotion import common_dtype
 from lissom.ops.registry import check_tensor, function
+from lissom.ops.rowwise import flat_rows, flattened, shaped_like
 from lissom.ops.sorting import sorted_dim
-from lissom.ops.statistics import flattened
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.dtypes import dtype
@@ -98,22 +98,40 @@ def _isin(attrs: tuple[dtype, bool], _: Shape, elements: Node, members: Node) ->
     elements, members = (part.cast(common).cast(common.compute) for part in (elements, members))
     if not members.shape:
         return elements.ne(members) if invert else elements.eq(members)
-    members = layout.gather(members, members.shape, [lines.order(members, 0)], trusted=True)
+    last, rank = len(members.shape) - 1, len(elements.shape)
+    members = layout.gather_along(members, last, members.shape, lines.order(members, last), trusted=True)
     place = lines.SEARCH(False, (), lines.sort_keys(members), lines.sort_keys(elements))
-    found = place.lt(layout.size(members.shape[0])) & layout.gather(members, place.shape, [place]).eq(
-        elements
+    there = layout.gather(
+        members, place.shape, [*(layout.iota(place.shape, dim) for dim in range(last)), place]
     )
+    found = place.lt(layout.length(members.shape[-1], rank)) & there.eq(elements)
     return ~found if invert else found
 
 
-_ISIN = Op("isin", lambda _, __, elements, ___: (dtypes.bool_, elements.shape), _isin)
+def _isin_shape(_: Any, __: Shape, elements: Type, members: Type) -> Result:
+    if members.ragged and not (
+        len(elements.shape) == len(members.shape)
+        and all(map(sizes.equal, elements.shape[:-1], members.shape))
+    ):
+        raise RuntimeError(
+            "isin(): two ragged tensors go row by row, so they need as many rows; use values()"
+        )
+    return dtypes.bool_, elements.shape
+
+
+_ISIN = Op("isin", _isin_shape, _isin)
 
 
 @function
 def isin(elements: Any, test_elements: Any, *, assume_unique: bool = False, invert: bool = False) -> Tensor:
-    """Whether each of `elements` is among `test_elements`. One of the two may be a number."""
+    """Whether each of `elements` is among `test_elements`. One of the two may be a number.
+    If both are ragged, each row is looked up in its own."""
     check_tensor("isin", test_elements if isinstance(test_elements, Tensor) else elements)
     common = _compared_in("isin", elements, test_elements)
+    if all(isinstance(x, Tensor) and x.is_nested for x in (elements, test_elements)):
+        members = flat_rows(test_elements)
+        sorted_dim("isin", members, -1)
+        return shaped_like(record(_ISIN, (common, bool(invert)), (), flat_rows(elements), members), elements)
     if isinstance(test_elements, Tensor):
         test_elements = flattened(test_elements)
         sorted_dim("isin", test_elements, 0)

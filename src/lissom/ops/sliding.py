@@ -13,8 +13,8 @@ from lissom.graph.layout import iota
 from lissom.graph.node import Node, Type
 from lissom.graph.reductions import reduce
 from lissom.ops.creation import parse_shape
-from lissom.shapes import algebra, sizes
-from lissom.shapes.algebra import Int
+from lissom.shapes import sizes
+from lissom.shapes.ragged import Table, derive, minimum
 from lissom.shapes.sizes import Shape
 
 _MOST_UNROLLED = 49
@@ -34,14 +34,6 @@ class Window(NamedTuple):
     def reach(self) -> int:
         return (self.taps - 1) * self.dilation
 
-    def positions(self, size: Int) -> Int:
-        room = size + (self.before + self.after - self.reach - 1)
-        if not self.overhangs:
-            return room // self.stride + 1
-        return (
-            algebra.minimum(algebra.ceildiv(room, self.stride), (size + self.before - 1) // self.stride) + 1
-        )
-
 
 def per_dimension(name: str, role: str, value: Any, count: int, least: int) -> Shape:
     """An argument that gives one number for all `count` dimensions, or one for each."""
@@ -54,30 +46,52 @@ def per_dimension(name: str, role: str, value: Any, count: int, least: int) -> S
 
 
 def check_rank(name: str, x: Type, count: int) -> None:
-    if len(x.shape) - count not in (1, 2):
+    batch = sizes.batch_rank(x.shape)
+    if len(x.shape) - count < batch:
+        raise RuntimeError(
+            f"{name}: the window would slide across the rows of shape {list(x.shape)}, as they differ; "
+            "use to_padded_tensor() first"
+        )
+    if not 1 <= len(x.shape) - count <= 2 + batch:
         raise RuntimeError(
             f"{name} expects an input of {count + 1} or {count + 2} dimensions, not of shape {list(x.shape)}"
         )
-    if x.ragged:
-        raise RuntimeError(f"{name} takes dense tensors only; use to_padded_tensor() first")
 
 
 def check_channels(name: str, x: Type, dim: int) -> None:
-    if x.ragged and (dim == 0 or dim in x.ragged):
+    if dim < sizes.batch_rank(x.shape) or dim in x.ragged:
         raise RuntimeError(
             f"{name}: the channels, dimension {dim} of shape {list(x.shape)}, must be the same in every row; "
             "transpose or unsqueeze to (batch, channels, length, ...) first"
         )
 
 
+def _places(size: Any, *window: Any) -> Any:
+    w = Window(*window)
+    room = size + (w.before + w.after - w.reach - 1)
+    if w.overhangs:
+        room = minimum(room + (w.stride - 1), size + (w.before - 1))
+    return room // w.stride + 1
+
+
+def _places_in_rows(lengths: Table, *window: Any) -> Table:
+    return _places(lengths, *window).clip(0) * (lengths > 0)
+
+
 def positions(name: str, x: Type, windows: Sequence[Window]) -> Shape:
-    """How many places the window takes along each dimension."""
-    counts = tuple([w.positions(size) for w, size in zip(windows, x.shape[-len(windows) :], strict=True)])
-    if min(map(sizes.hint, counts)) < 1:
+    """How many places the window takes along each dimension: none in a ragged row too short to hold it."""
+    counts = tuple(
+        [
+            derive(_places_in_rows, size, *w) if sizes.is_ragged(size) else _places(size, *w)
+            for w, size in zip(windows, x.shape[-len(windows) :], strict=True)
+        ]
+    )
+    if any(sizes.hint(count) < 1 for count in counts if not sizes.is_ragged(count)):
         raise RuntimeError(
             f"{name}: a kernel that spans {[w.reach + 1 for w in windows]} does not fit in the padded input, "
             f"of shape {list(x.shape)} before padding"
         )
+    sizes.check_shape(name, (*x.shape, *counts))
     return counts
 
 
@@ -110,7 +124,7 @@ class Tap(NamedTuple):
     def unless_padding(self, x: Node, value: Node, otherwise: float) -> Node:
         for w, place, size in zip(self.windows, self.places, x.shape[-len(self.windows) :], strict=True):
             if w.before or w.after or w.overhangs:
-                value = (place.ge(0) & place.lt(layout.size(size))).where(value, otherwise)
+                value = (place.ge(0) & place.lt(layout.length(size, len(self.shape)))).where(value, otherwise)
         return value
 
 

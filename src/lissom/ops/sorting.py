@@ -17,7 +17,7 @@ from lissom.ops.reductions import needing_elements, refuse_complex, without
 from lissom.ops.registry import numpy_names, public
 from lissom.shapes import sizes
 from lissom.shapes.dtypes import int64
-from lissom.shapes.ragged import Ragged
+from lissom.shapes.ragged import Ragged, derive
 from lissom.shapes.sizes import Dim, Shape, wrap_dim
 
 Attrs = tuple[str, int, bool, bool]  # the op's name, the dimension, whether descending, whether it is kept
@@ -28,7 +28,7 @@ def sorted_dim(name: str, x: Tensor, dim: int) -> int:
     refuse_complex(name, x, RuntimeError)
     dim = wrap_dim(dim, x.ndim)
     size = _size(x, dim)
-    if (size.longest if isinstance(size, Ragged) else size) > lines.LONGEST_SORTED:
+    if sizes.longest(size) > lines.LONGEST_SORTED:
         raise RuntimeError(f"{name}(): cannot sort a dimension of more than {lines.LONGEST_SORTED} elements")
     return dim
 
@@ -106,7 +106,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     size = _size(input, dim)
     if k < 0 or not (isinstance(size, Ragged) or k <= size):
         raise RuntimeError(f"topk(): selected index k out of range: {k} for a dimension of size {size}")
-    count = Ragged(np.minimum(size.lengths, min(k, size.longest))) if isinstance(size, Ragged) else k
+    count = derive(np.minimum, size, min(k, lines.LONGEST_SORTED)) if isinstance(size, Ragged) else k
     indices = record(_RANKED, ("topk", dim, bool(largest), True), (count,), input)
     return _with_values(_TOPK, input, dim, indices)
 
@@ -117,9 +117,8 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any
     """The `k`th least element, counting from 1."""
     dim, k = sorted_dim("kthvalue", input, dim), operator.index(k)
     result, size = of_rank(_KTHVALUE, input, dim, keepdim, k - 1), _size(input, dim)
-    shortest = (size.shortest if size.rows else k) if isinstance(size, Ragged) else size
-    if not 1 <= k <= shortest:
-        raise RuntimeError(
-            f"kthvalue(): selected number k out of range for dimension {dim}: {k} of {shortest}"
-        )
+    problem = f"kthvalue(): selected number k out of range for dimension {dim}: {k} of"
+    if k < 1 or not (isinstance(size, Ragged) or k <= size):
+        raise RuntimeError(f"{problem} {size}")
+    sizes.check_room(size, k, RuntimeError, problem)
     return result

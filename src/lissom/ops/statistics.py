@@ -25,6 +25,7 @@ from lissom.ops.reductions import (
     without,
 )
 from lissom.ops.registry import check_tensor, function, numpy_names, public
+from lissom.ops.rowwise import flattened
 from lissom.ops.sorting import of_rank, sorted_dim
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes
@@ -84,11 +85,6 @@ def _middle(x: Node, dims: Dims, skip_nans: bool) -> Node:
 
 _MIDDLE = Reduction("median", _middle)
 _MEDIAN, _NANMEDIAN = (return_types.define(name, "values", "indices") for name in ("median", "nanmedian"))
-
-
-def flattened(x: Tensor) -> Tensor:
-    """All the elements along one dimension."""
-    return (x.values() if x.is_nested else x).reshape(-1)
 
 
 def _median(results: Any, x: Tensor, dim: int | None, keepdim: bool) -> Any:

@@ -17,6 +17,7 @@ from lissom.ops.gathering import check_index, holds_nothing, read_at
 from lissom.ops.masks import unknown_size
 from lissom.ops.rearranging import repeated
 from lissom.ops.registry import check_tensor, numpy_names, public
+from lissom.ops.rowwise import flat_rows, in_rows, measured, moved_rows, positions
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.dtypes import int64
@@ -68,28 +69,32 @@ _BINCOUNT = Op(
 
 @public
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
-    """How often each value occurs, or the sum of its weights."""
+    """How often each value occurs, or the sum of its weights. Each ragged row gets the bins that it needs."""
     check_tensor("bincount", input, input if weights is None else weights)
     if not input.dtype.is_integer:
         raise NotImplementedError(f"bincount is not implemented for {input.dtype}")
-    if input.ndim != 1:
+    if input.ndim != 1 + input.is_nested:
         raise RuntimeError("bincount only supports 1-d non-negative integral inputs.")
     if operator.index(minlength) < 0:
         raise RuntimeError("minlength should be >= 0")
-    if weights is not None and (weights.ndim != 1 or weights._type.shape != input._type.shape):
+    if weights is not None and weights._type.shape != input._type.shape:
         raise RuntimeError("weights should be 1-d and have the same length as input")
     dtype = int64
     if weights is not None and (input._type.unsettled or input.numel()):
         dtype = dtypes.float32 if weights.dtype is dtypes.float32 else dtypes.float64
+    if input.is_nested:
+        size = measured((input.long().amax(1) + 1).clamp_min(minlength))
+        terms = input.new_ones(input.shape, dtype=dtype) if weights is None else weights.to(dtype)
+        return terms.new_zeros((len(input), size)).scatter_add(1, input.long(), terms)
     bins = sym_max(unknown_size(_measured(_BINS_NEEDED, input)), operator.index(minlength))
     return record(_BINCOUNT, dtype, (bins,), input, 1 if weights is None else weights)
 
 
-def _sources(_: None, total: Shape, repeats: Node, measured: Node) -> Node:
+def _sources(_: None, total: Shape, repeats: Node, summed: Node) -> Node:
     ends = scan("add", repeats.cast(int64), 0)
     result = scan("add", _tally(total, ends, const(1, int64)), 0).cast(repeats.dtype)
     message = "repeat_interleave: the repeats add up to {}, but output_size is {}"
-    return checked(result, measured.ne(size(total[0])), measured, RuntimeError, message, *total)
+    return checked(result, summed.ne(size(total[0])), summed, RuntimeError, message, *total)
 
 
 # For each place of the result, how many runs have ended by then.
@@ -100,10 +105,14 @@ def _run_sources(repeats: Tensor, output_size: Dim) -> Tensor:
     check_index("repeat_interleave", repeats, NotImplementedError)
     if holds_nothing(repeats):
         return repeats.clone()
-    measured = _measured(_TOTAL_REPEATS, repeats)
-    total = unknown_size(measured) if output_size is None else sizes.as_size(output_size)
+    if repeats.is_nested:
+        counts = measured(repeats.sum(1))
+        sources = _run_sources(repeats.values(), counts.total if output_size is None else output_size)
+        return in_rows(positions(repeats, repeats.shape).values()[sources].to(repeats.dtype), counts)
+    summed = _measured(_TOTAL_REPEATS, repeats)
+    total = unknown_size(summed) if output_size is None else sizes.as_size(output_size)
     sizes.check_shape("repeat_interleave", (total,))
-    node = _SOURCES(None, (total,), operand(repeats), measured)
+    node = _SOURCES(None, (total,), operand(repeats), summed)
     node.data = call_site()
     return wrap(node)
 
@@ -117,15 +126,23 @@ def repeat_interleave(
     0, 1, 2 and so on."""
     check_tensor("repeat_interleave", input)
     if repeats is None:
-        if input.ndim != 1:
+        if input.ndim != 1 + input.is_nested:
             raise RuntimeError("repeat_interleave only accept 1D vector as repeat")
         return _run_sources(input, output_size)
     if dim is None:
-        input, dim = input if input.ndim == 1 else input.reshape(-1), 0
+        input, dim = (
+            flat_rows(input) if input.is_nested else input if input.ndim == 1 else input.reshape(-1),
+            -1,
+        )
     length, dim = input.size(dim), wrap_dim(dim, input.ndim)
-    if input.is_nested and (dim == 0 or sizes.is_ragged(length)):
-        raise RuntimeError("repeat_interleave takes a ragged tensor along its regular dimensions only")
     if isinstance(repeats, Tensor):
+        if dim < sizes.batch_rank(input._type.shape):
+            return moved_rows(
+                input, dim, lambda rows: repeat_interleave(rows, repeats, dim, output_size=output_size)
+            )
+        if repeats.is_nested or sizes.is_ragged(length):
+            repeats = repeats.expand(len(input), length)
+            return input.index_select(dim, _run_sources(repeats, output_size))
         if repeats.ndim > 1:
             raise RuntimeError("repeats must be 0-dim or 1-dim tensor")
         if not repeats.ndim or not surely_equal(repeats.size(0), length):
@@ -137,8 +154,7 @@ def repeat_interleave(
             repeats = repeats.expand(length)
         return read_at(Lookup("repeat_interleave", (dim,)), input, [_run_sources(repeats, output_size)])
     count = sizes.as_size(repeats)
-    if output_size is not None and output_size != length * count:
-        raise RuntimeError(
-            f"repeat_interleave: Invalid output_size, expected {length * count} but got {output_size}"
-        )
+    total = (length.total if sizes.is_ragged(length) else length) * count
+    if output_size is not None and output_size != total:
+        raise RuntimeError(f"repeat_interleave: Invalid output_size, expected {total} but got {output_size}")
     return repeated("repeat_interleave", input, {dim: count}, each=True)

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from lissom.graph import layout, lines
 from lissom.graph.layout import iota, size
+from lissom.graph.lines import line_shape
 from lissom.graph.node import Node, Op
 from lissom.graph.reductions import reduce
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.masks import compact
 from lissom.ops.registry import check_tensor, numpy_names, public
+from lissom.ops.rowwise import flat_rows, in_rows, positions, shaped_like
 from lissom.ops.searching import searchsorted
 from lissom.ops.sorting import argsort, sort
 from lissom.shapes.dtypes import bool_, int64
+from lissom.shapes.ragged import derive
 from lissom.shapes.sizes import Shape, wrap_dim
 
 
@@ -62,10 +67,41 @@ def _slice_order(x: Tensor) -> Tensor:
     return argsort(keys[:, 0])
 
 
+def _slice_keys(name: str, x: Tensor) -> Tensor:
+    """A ragged batch of numbers that compare as the slices along dimension 1 do."""
+    size = x.shape[1]
+    if x._type.ragged == (1,):
+        return in_rows(_distinct(name, x.values(), 0, True, False)[1], size)
+    # Slices whose lengths differ from row to row are ranked by where each pair first differs.
+    words = record(_KEYS, None, (), flat_rows(x, 2))
+    a, b, place = words.unsqueeze(2), words.unsqueeze(1), positions(x, words.shape).unsqueeze(1)
+    above, below = (place.where(differs, int64.highest).amin(-1) for differs in (a > b, a < b))
+    keys = (above < below).sum(-1)
+    return keys if keys.is_nested else in_rows(keys.reshape(-1), derive(np.full_like, words.shape[2], size))
+
+
+def _distinct_in_rows(name: str, x: Tensor, dim: int | None, with_inverse: bool, with_counts: bool) -> Any:
+    if dim is not None:
+        line_shape(name, x._type, wrap_dim(dim, x.ndim))
+    source, along = (flat_rows(x), 1) if dim is None else (x, dim)
+    keys = source if source.ndim == 2 else _slice_keys(name, source.movedim(along, 1))
+    place = positions(x, keys.shape)
+    keys, order = sort(keys, 1) if name == "unique" else (keys, place)
+    begins = (keys != keys.roll(1, 1)) | (place == 0)
+    firsts, numbers = order.masked_select(begins), begins.cumsum(1) - 1
+    results = [source.index_select(along, firsts)]
+    if with_inverse:
+        inverse = numbers.scatter(1, order, numbers)
+        results.append(shaped_like(inverse, x) if dim is None else inverse)
+    if with_counts:
+        results.append(firsts.new_zeros(firsts.shape).scatter(1, numbers, 1, reduce="add"))
+    return tuple(results) if len(results) > 1 else results[0]
+
+
 def _distinct(name: str, x: Tensor, dim: int | None, with_inverse: bool, with_counts: bool) -> Any:
     check_tensor(name, x)
     if x.is_nested:
-        raise RuntimeError(f"{name}() takes a dense tensor; use values() for the elements of a ragged one")
+        return _distinct_in_rows(name, x, dim, with_inverse, with_counts)
     if dim is not None:
         dim = x._existing(wrap_dim(dim, x.ndim))
         if 0 in x.shape[:dim] + x.shape[dim + 1 :]:
@@ -99,7 +135,8 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    """The distinct elements, or slices along `dim`, always in order. Each NaN is distinct."""
+    """The distinct elements, or slices along `dim`, always in order. Each NaN is distinct.
+    A ragged tensor gives those of each row."""
     return _distinct("unique", input, dim, return_inverse, return_counts)
 
 
