@@ -13,11 +13,13 @@ from lissom.graph.origins import Step
 
 @dataclass(eq=False)
 class Outline:
-    """A program as its user sees it. It holds only text and numbers."""
+    """A program as its user sees it. It keeps no tensor alive."""
 
     steps: list[Step]
     kernels: list[KernelSummary] = field(default_factory=list)
     guards: list[str] = field(default_factory=list)
+    cause: str = ""  # why it was compiled
+    device: str = "cpu"
 
 
 class Span(NamedTuple):

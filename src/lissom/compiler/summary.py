@@ -17,6 +17,10 @@ from lissom.shapes import sizes
 
 Spelling = Callable[[Any], str]
 
+# The kernels planned last, by their text, so that their lowered source can be shown. Each is a large object.
+RECENT: dict[str, Listing] = {}
+MOST_RECENT = 64
+
 
 class KernelSummary(NamedTuple):
     """Counts are sums of terms, which are Python in terms of the program's symbols."""
@@ -50,6 +54,11 @@ def summarise(kernels: list[Listing], arrays: dict[Node, Array]) -> list[KernelS
                 tuple(_traffic(kernel, nodes, arrays, spell)),
             )
         )
+    for kernel in kernels:
+        RECENT.pop(kernel.text, None)
+        RECENT[kernel.text] = kernel
+    for text in list(RECENT)[:-MOST_RECENT]:
+        del RECENT[text]
     return summaries
 
 

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 from lissom.graph.node import CONST, LEAF, SCALAR, Node, Op
 
-_UNMARKED = (LEAF, SCALAR, CONST)
+UNMARKED = (LEAF, SCALAR, CONST)
 
 
 class Step(NamedTuple):
     """A recorded node, as plain data that keeps no tensor alive."""
 
     name: str
+    options: Any  # its `attrs`
     dtype: str
     shape: tuple[str, ...]  # each size as Python, in terms of the program's symbols
+    ragged: tuple[int, ...]
     inputs: tuple[int, ...]
     cheap: bool  # a view, a fill or a node of the tape
     site: Any  # where the user's code recorded it, if that was noted
@@ -29,12 +31,16 @@ def name_of(op: Op, attrs: Any) -> str:
     return "input" if op is LEAF else op.name
 
 
+def site_of(node: Node) -> Any:
+    return None if node.sig.op in UNMARKED else node.data
+
+
 def mark(result: Node, place: int) -> None:
     """Writes a recorded node's place into the `data` of the new primitives that spell it."""
     stack = [result]
     while stack:
         node = stack.pop()
-        if node.data is None and node.sig.op not in _UNMARKED:
+        if node.data is None and node.sig.op not in UNMARKED:
             node.data = place
             stack += node.inputs
 
@@ -42,8 +48,21 @@ def mark(result: Node, place: int) -> None:
 def inherit(new: Node, old: Node) -> None:
     """Passes a mark on to the node that replaces `old`. Work that two ops share goes to the one that is
     further from the results: a forward op rather than its gradient."""
-    if old.data is not None and new.sig.op not in _UNMARKED and (new.data is None or new.data < old.data):
+    if old.data is not None and new.sig.op not in UNMARKED and (new.data is None or new.data < old.data):
         new.data = old.data
+
+
+def in_order(steps: Sequence[Step]) -> list[int]:
+    """The places of the steps, each after those of its inputs."""
+    order: dict[int, None] = {}
+    stack = [(place, False) for place in reversed(range(len(steps)))]
+    while stack:
+        place, ready = stack.pop()
+        if ready:
+            order[place] = None
+        elif place not in order:
+            stack += [(place, True), *((source, False) for source in reversed(steps[place].inputs))]
+    return list(order)
 
 
 def steps(nodes: Sequence[Node], built: dict[Node, Node]) -> list[Step]:
@@ -54,11 +73,13 @@ def steps(nodes: Sequence[Node], built: dict[Node, Node]) -> list[Step]:
     return [
         Step(
             name_of(node.op, node.sig.attrs),
+            node.sig.attrs,
             node.dtype.name,
             shapes[built[node].type],
+            node.type.ragged,
             tuple([places[source] for source in node.inputs]),
             (node.sig.attrs[0] if node.op.name == "gradient" else node.op).cheap,
-            None if node.op in _UNMARKED else node.data,
+            site_of(node),
         )
         for node in nodes
     ]

@@ -60,7 +60,7 @@ class Profile:
     def events(self) -> list[KernelEvent]:
         """Every launch, in order."""
         code = functools.cache(lambda terms: compile(f"sum([{', '.join(terms)}])", "<lissom count>", "eval"))
-        names = functools.cache(kernel_names)
+        names = functools.cache(wording.kernel_names)
         return [
             KernelEvent(
                 name,
@@ -151,14 +151,6 @@ class Profile:
         """Writes `chrome_trace()` as JSON."""
         with open(path, "w") as file:
             json.dump(self.chrome_trace(), file)
-
-
-def kernel_names(outline: Outline) -> list[str]:
-    rank = {place: number for number, place in enumerate(wording.in_order(outline.steps))}
-    return [
-        wording.op_list([outline.steps[place] for place in sorted(kernel.places, key=rank.__getitem__)])
-        for kernel in outline.kernels
-    ]
 
 
 def profile() -> Profile:

@@ -5,22 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from lissom.graph.origins import Step
+from lissom.backends.timing import Outline
+from lissom.graph.origins import Step, in_order
 
 _BOOKKEEPING = ("tag", "alias")  # nodes of the tape, which compute nothing
-
-
-def in_order(steps: Sequence[Step]) -> list[int]:
-    """The places of the steps, each after those of its inputs."""
-    order: dict[int, None] = {}
-    stack = [(place, False) for place in reversed(range(len(steps)))]
-    while stack:
-        place, ready = stack.pop()
-        if ready:
-            order[place] = None
-        elif place not in order:
-            stack += [(place, True), *((source, False) for source in reversed(steps[place].inputs))]
-    return list(order)
 
 
 def op_list(steps: Sequence[Step]) -> str:
@@ -28,6 +16,14 @@ def op_list(steps: Sequence[Step]) -> str:
     steps = [step for step in steps if not step.cheap] or steps
     counts = Counter(step.name for step in steps if step.name not in _BOOKKEEPING)
     return ", ".join(name if count == 1 else f"{name} x{count}" for name, count in counts.items()) or "copy"
+
+
+def kernel_names(outline: Outline) -> list[str]:
+    rank = {place: number for number, place in enumerate(in_order(outline.steps))}
+    return [
+        op_list([outline.steps[place] for place in sorted(kernel.places, key=rank.__getitem__)])
+        for kernel in outline.kernels
+    ]
 
 
 def scaled(value: float) -> str:
