@@ -36,6 +36,7 @@ globals().update(_dtypes.SHORT_NAMES)
 globals().update(_formats.BY_NAME)
 
 from lissom import nn, optim, utils  # noqa: E402  (they are written with the names above)
+from lissom.nn.quantized import quantize  # noqa: E402
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -69,6 +70,7 @@ __all__ = [
     "no_grad",
     "optim",
     "profile",
+    "quantize",
     "return_types",
     "set_grad_enabled",
     "set_num_threads",

@@ -111,12 +111,8 @@ def _extreme(op: Op, attrs: Any, _: Shape, which: int, g: Node, x: Node) -> Node
 
 
 @_rule(Op, "max_pool")
-def _max_pool(op: Any, attrs: Any, _: Shape, which: int, g: Node, x: Node) -> Node:
-    kept = len(x.shape) - len(attrs[1])
-    place = pooling.place_of_maximum(attrs, (), x, op.expand(attrs, (), x))
-    start = zeros(g.dtype.compute, (*x.shape[:kept], math.prod(x.shape[kept:])))
-    places = [*(iota(g.shape, dim) for dim in range(kept)), place]
-    return layout.reshape(layout.put(start, g.shape, places, g.cast(start.dtype), "add"), x.shape)
+def _max_pool(op: Op, attrs: Any, _: Shape, which: int, g: Node, x: Node) -> Node:
+    return pooling.maximum_gradient(attrs, g, x)
 
 
 # The gradients of windows are read where they are needed, rather than written into zeros.
