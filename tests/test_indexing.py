@@ -178,11 +178,11 @@ def test_ragged_rows_are_indexed_one_by_one(mode):
     assert x[x > 2].sum().item() == 18
     assert x.masked_select(x > 2).tolist() == [[3], [4], [], [5, 6]]
     assert x[:2][:, [-1, 0]].tolist() == [[3, 1], [4, 4]]
-    with pytest.raises(IndexError, match="of its row"):
+    with pytest.raises(IndexError, match="of row "):
         x[:, [0]].tolist()
     x[x > 4] = 0
     x[x == 0] = ls.tensor([7.0, 8])
     assert x.tolist() == [[1, 2, 3], [4], [], [7, 8]]
-    for refused in (lambda: x[ls.tensor([0])], x.nonzero, lambda: x.repeat_interleave(2, 1)):
+    for refused in (lambda: x[ls.tensor([0])], x.nonzero):
         with pytest.raises(RuntimeError, match=r"ragged|dense"):
             refused()

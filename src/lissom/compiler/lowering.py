@@ -10,11 +10,12 @@ from lissom.compiler.addressing import Addressing, as_index
 from lissom.compiler.expr import Array, Axis, Expr
 from lissom.compiler.fusion import Fusion
 from lissom.compiler.ir import Store
+from lissom.compiler.products import SWEEPS
 from lissom.graph import elementwise, layout
 from lissom.graph.lines import ORDER, SCAN, SEARCH
 from lissom.graph.node import ELEMENTWISE, Node, const_value
 from lissom.graph.recurrence import RECUR, Step
-from lissom.graph.reductions import MATMUL, REDUCE, TILED
+from lissom.graph.reductions import MATMUL, REDUCE
 from lissom.graph.symbolic import Graph
 from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Int, Symbol
@@ -27,6 +28,8 @@ Index = tuple[Int, ...]
 class Attention:
     """The parts of an attention stage, over its axes and `key`. Its statement gives the destination."""
 
+    node: Node
+    batch: Index
     query: Axis
     key: Axis
     feature: Axis
@@ -36,7 +39,6 @@ class Attention:
     causal: bool
     kind: str = "attend"  # the primitive
     transposed: bool = False  # `query` runs along the scores' columns, and `key` along their rows
-    band: tuple[Int, ...] = ()  # how far left and right of the diagonal scores count, if that is limited
 
 
 @dataclass
@@ -117,7 +119,7 @@ class Lowering:
         else:
             array = self._new_array(node)
             axes, index = self._loop_over(node.shape, self.fusion.layouts.get(node))
-            if node.op in (*TILED, SCAN, ORDER, SEARCH, RECUR):
+            if node.op in (*SWEEPS, SCAN, ORDER, SEARCH, RECUR):
                 stage = getattr(self, f"_{node.op.name}")(node, array, axes, index)
             else:
                 stage = Stage(
@@ -153,6 +155,8 @@ class Lowering:
         key = self.addressing.axis(sizes.common(scores.shape[-1], values.shape[-2]), index[0])
         pair = (*index[:-1], key.poly)
         attention = Attention(
+            node,
+            index[:-2],
             query,
             key,
             feature,
@@ -160,13 +164,12 @@ class Lowering:
             self._broadcast(values, (*index[:-2], key.poly, index[-1]), None),
             self._broadcast(weights[0], pair, None) if weights else None,
             node.sig.attrs,
-            band=node.sig.sizes,
         )
         store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
         return Stage(store, scores.type.numel * (30 + sizes.longest(node.shape[-1])), attention=attention)
 
     def _mix(self, node: Node, array: Array, axes: tuple[Axis, ...], index: Index) -> Stage:
-        (scores, *values), (causal, transposed) = node.inputs, node.sig.attrs
+        (scores, *values), (causal, transposed, *_) = node.inputs, node.sig.attrs
         size = scores.shape[-2 if transposed else -1]
         other = self.addressing.axis(sizes.common(size, values[0].shape[-2]) if values else size, index[0])
         pair = (other.poly, index[-2]) if transposed else (index[-2], other.poly)
@@ -174,12 +177,12 @@ class Lowering:
         mixed = self._broadcast(values[0], (*index[:-2], other.poly, index[-1]), None) if values else tile
         row, feature = map(_axis_of, index[-2:])
         parts = Attention(
-            row, other, feature, tile, mixed, None, causal, node.op.name, transposed, node.sig.sizes
+            node, index[:-2], row, other, feature, tile, mixed, None, causal, node.op.name, transposed
         )
         store = Store(array, axes, self._stored(node, index), expr.const(0, node.dtype))
         return Stage(store, scores.type.numel * (30 + sizes.longest(node.shape[-1])), attention=parts)
 
-    _log_total = _mix
+    _log_total = _fold = _mix
 
     def _scan(self, node: Node, array: Array, axes: tuple[Axis, ...], index: Index) -> Stage:
         how, dim = node.sig.attrs
