@@ -39,7 +39,7 @@ def _matmul_shape(_: None, __: Shape, a: Type, b: Type) -> Result:
     left = (*a.shape[:-1], 1, a.shape[-1]) if _is_vector(a) else a.shape
     right = (*b.shape, 1) if _is_vector(b) else b.shape
     *batch, rows, columns = reductions.product_shape("matmul", left, right)
-    return a.dtype, (*batch, *[rows][: left is a.shape], *[columns][: right is b.shape])
+    return a.dtype, (*batch, *[rows][: not _is_vector(a)], *[columns][: not _is_vector(b)])
 
 
 def product(a: Node, b: Node) -> Node:
