@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lissom.autograd.modes import set_grad_enabled
@@ -102,6 +103,19 @@ def _run(
     return found
 
 
+class _Pass(threading.local):
+    callbacks: dict[Callable[[], None], None] | None = None  # of the outermost `backward` that is running
+
+
+_PASS = _Pass()
+
+
+def after_backward(callback: Callable[[], None]) -> None:
+    """For hooks: has `callback` called once, when the running `backward` has filled every `grad`."""
+    if _PASS.callbacks is not None:
+        _PASS.callbacks[callback] = None
+
+
 def backward(
     tensors: Tensors,
     grad_tensors: Any = None,
@@ -110,6 +124,19 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Adds the gradients of `tensors` to the `grad` of each leaf, or of `inputs` alone."""
+    outer = _PASS.callbacks
+    callbacks = _PASS.callbacks = {} if outer is None else outer
+    try:
+        _accumulate(tensors, grad_tensors, retain_graph, create_graph, inputs)
+    finally:
+        _PASS.callbacks = outer
+    for callback in callbacks if outer is None else ():
+        callback()
+
+
+def _accumulate(
+    tensors: Tensors, grad_tensors: Any, retain_graph: bool | None, create_graph: bool, inputs: Tensors | None
+) -> None:
     for x in () if inputs is None else _listed(inputs):
         x.retain_grad()
     targets = None if inputs is None else set(_edges("inputs", _listed(inputs)))

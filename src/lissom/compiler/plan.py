@@ -17,6 +17,7 @@ from lissom.compiler import (
     rows,
     scan,
     search,
+    segments,
     sort,
 )
 from lissom.compiler.addressing import Addressing
@@ -74,27 +75,9 @@ def plan(graph: Graph, target: Target) -> Plan:
                 used_in[array].add(number)
     private = {array for array, numbers in used_in.items() if len(numbers) == 1} - results
 
-    kernels: list[Kernel] = []
-    for group in groups:
-        stage, work = group[0], sum(stage.work for stage in group)
-        if stage.attention:
-            kernels.append(attention.kernel(group, addressing, target))
-        elif len(group) > 1:
-            kernels.append(rows.fused([stage.store for stage in group], private, work, addressing, target))
-        elif stage.scan:
-            kernels += scan.kernels(stage, addressing)
-        elif stage.order:
-            kernels.append(sort.kernel(stage, addressing))
-        elif stage.recurrence:
-            kernels += recurrence.kernels(stage, addressing, target)
-        elif stage.search:
-            kernels.append(search.kernel(stage, addressing))
-        elif matmul.find_dot(stage.store.value):
-            kernels += matmul.kernels(stage.store, work, constants, addressing, target)
-        elif stage.ordered is not None:
-            kernels += rows.put(addressing.flatten(stage.store), stage.ordered, work, addressing, target)
-        else:
-            kernels += rows.single(addressing.flatten(stage.store), work, addressing, target)
+    kernels = [
+        kernel for group in groups for kernel in _kernels(group, private, constants, addressing, target)
+    ]
     listings = [Listing(kernel) for kernel in grouping.merge_siblings(kernels)]
     free = unchanged - {lowering.arrays[node] for node in graph.pinned}
     plain = results - set(inputs) - {stage.store.array for stage in stages if grouping.stands_alone(stage)}
@@ -102,6 +85,31 @@ def plan(graph: Graph, target: Target) -> Plan:
     reuses = {outputs.index(new): inputs.index(old) for new, old in successors.items()}
     slots, homes = memory.share(listings, {*inputs, *outputs})
     return Plan(listings, inputs, outputs, slots, homes, lowering.arrays, reuses, start)
+
+
+def _kernels(
+    group: list[Stage], private: set[Array], constants: set[Array], addressing: Addressing, target: Target
+) -> list[Kernel]:
+    stage, stores, work = group[0], [stage.store for stage in group], sum(stage.work for stage in group)
+    if stage.attention:
+        return [attention.kernel(group, addressing, target)]
+    if stage.scan:
+        return scan.kernels(stage, addressing)
+    if stage.order:
+        return [sort.kernel(stage, addressing)]
+    if stage.recurrence:
+        return recurrence.kernels(stage, addressing, target)
+    if stage.search:
+        return [search.kernel(stage, addressing)]
+    if matmul.find_dot(stage.store.value):
+        return matmul.kernels(stage.store, work, constants, addressing, target)
+    if stage.ordered is not None:
+        return rows.put(addressing.flatten(stage.store), stage.ordered, work, addressing, target)
+    if not target.whole_tiles and (kernel := segments.kernel(stores, private, work, addressing)):
+        return [kernel]
+    if len(group) > 1:
+        return [rows.fused(stores, private, work, addressing, target)]
+    return rows.single(addressing.flatten(stage.store), work, addressing, target)
 
 
 def _without_thin_dot(stage: Stage) -> Stage:

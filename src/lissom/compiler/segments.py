@@ -1,0 +1,174 @@
+"""Kernels for ragged rows of single numbers, which may be far shorter than a vector.
+
+A task takes a block of rows. Work on elements runs over the block's packed range, whatever the rows' lengths.
+Only what ties elements to rows goes row by row, and its first `HEAD` elements cost no branch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lissom.compiler import axes as transforms
+from lissom.compiler import expr, ir
+from lissom.compiler.addressing import Addressing, Table
+from lissom.compiler.expr import REDUCTIONS, Array, Axis, Expr, Rewrite
+from lissom.compiler.grouping import shared_depth
+from lissom.compiler.ir import Kernel, Loop, Statement, Store
+from lissom.shapes import algebra, sizes
+from lissom.shapes.algebra import Int, Substitution
+from lissom.shapes.dtypes import int32
+
+HEAD = 16
+ELEMENTS = 1024  # in a block of average rows
+MOST_ROWS = 256
+
+
+def _reductions(value: Expr) -> list[Expr]:
+    return [part for part in expr.walk(value, into_reductions=False) if part.kind in REDUCTIONS]
+
+
+def _is_thin(reduction: Expr, own: Sequence[Axis]) -> bool:
+    """Whether it reduces a row to one number, and reads one number for each element."""
+    along = reduction.detail[1]
+    return bool(along.ragged) and reduction.free.isdisjoint(own) and not _reductions(reduction.args[0])
+
+
+class _Block:
+    def __init__(self, batch: Axis, along: Axis, addressing: Addressing) -> None:
+        self.batch, self.addressing, self.ragged, self.length = batch, addressing, along.ragged, along.extent
+        average = ELEMENTS * batch.extent // algebra.maximum(self.ragged.total, 1)
+        count = algebra.maximum(algebra.minimum(average, MOST_ROWS), 1)
+        self.task = Axis(algebra.ceildiv(batch.extent, count))
+        self.first = self.task.poly * count
+        self.row = Axis(algebra.minimum(algebra.minimum(count, batch.extent - self.first), MOST_ROWS))
+        self.base = addressing.start(self.ragged, self.first)
+        self.element = Axis(addressing.start(self.ragged, self.first + self.row.extent) - self.base)
+        self.room = algebra.minimum(self.ragged.total, count * self.ragged.longest) + HEAD
+        self.start = addressing.start(self.ragged, batch.poly) - self.base  # of a row, within the block
+        self.body: list[Statement] = []
+        self.spreads: dict[Expr, Array] = {}
+        self.gains = False
+
+    def by_row(self, *body: Statement) -> None:
+        self.body.append(Loop(self.row, ir.substituted(body, self.to_row())))
+
+    def to_row(self) -> Substitution:
+        return Substitution({self.batch: self.first + self.row.poly})
+
+    def guarded(self, value: Expr, lane: Axis | None = None, inside: Expr | None = None) -> Expr:
+        """`value`, made safe to compute for an empty row, and for a `lane` that is not `inside` its row."""
+        filled = expr.from_index(self.length).gt(0)
+
+        def guard(part: Expr) -> Expr:
+            if part.kind != "load":
+                return part
+            if lane not in part.free and (
+                isinstance(part.detail, Table) or not expr.computed_in(*part.index)
+            ):
+                return part
+            mask = expr.both(inside if lane in part.free else filled, *part.args or [None])
+            return expr.load(part.detail, part.index, mask)
+
+        return Rewrite(guard).expr(value)
+
+    def reduced(self, reduction: Expr) -> Expr:
+        (how, along), (value,), lane = reduction.detail, reduction.args, Axis(HEAD)
+        count = expr.from_index(algebra.minimum(along.extent, HEAD)).cast(int32)
+        inside = expr.from_index(lane.poly).cast(int32).lt(count)
+        head = self.guarded(expr.substitute(value, Substitution({along: lane.poly})), lane, inside)
+        head = expr.reduce(how, lane, inside.where(head, expr.identity(how, value.dtype)))
+        more = Axis(along.extent - HEAD)
+        rest = expr.reduce(how, more, expr.substitute(value, Substitution({along: more.poly + HEAD})))
+        array, index = Array(value.dtype, (MOST_ROWS,), local=True), (self.batch.poly - self.first,)
+        result = expr.load(array, index)
+        is_long = Axis(algebra.minimum(algebra.maximum(more.extent, 0), 1))
+        self.by_row(
+            Store(array, (), index, head), Loop(is_long, (Store(array, (), index, result.call(how, rest)),))
+        )
+        self.gains = True
+        return result
+
+    def spread(self, value: Expr, array: Array) -> None:
+        """Writes a row's value for each of its elements. What runs past the row, the next one overwrites."""
+        piece, lane = Axis(algebra.maximum(algebra.ceildiv(self.length, HEAD), 1)), Axis(HEAD)
+        each, index = Array(value.dtype, (MOST_ROWS,), local=True), (self.batch.poly - self.first,)
+        self.for_rows(Store(each, (), index, self.guarded(value)))
+        place = self.start + piece.poly * HEAD + lane.poly
+        self.by_row(Loop(piece, (Store(array, (lane,), (place,), expr.load(each, index)),)))
+        self.spreads[value], self.gains = array, True
+
+    def for_rows(self, store: Store) -> None:
+        store = store.substituted(self.to_row())
+        self.body.append(replace(store, axes=(self.row, *store.axes)))
+
+    def for_elements(self, store: Store) -> None:
+        (along,) = store.axes
+        rewrite, pending, wanted = Rewrite(lambda part: part), [store.value], {}
+        for part in pending:
+            if along in part.free and part.kind not in (*REDUCTIONS, "load"):
+                pending += [arg for arg in part.args if arg not in pending]
+            elif along not in part.free and self.batch in part.free and not _reductions(part):
+                wanted[part] = self.spreads.get(part) or Array(part.dtype, (self.room,), local=True)
+                rewrite.done[part] = expr.load(wanted[part], (self.start + along.poly,))
+        packed = replace(store, axes=(), value=rewrite.expr(store.value))
+        packed = packed.substituted(Substitution({along: self.element.poly - self.start}))
+        if any(self.batch in root.free for root in packed.roots()):
+            self.for_rows(store)
+            return
+        for value, array in wanted.items():
+            if value not in self.spreads:
+                self.spread(value, array)
+        self.body.append(replace(packed, axes=(self.element,)))
+
+
+def _ragged_axis(stores: Sequence[Store], addressing: Addressing) -> Axis | None:
+    """An axis along the one ragged size of these statements, if they write one number at most for each element."""
+    batch = stores[0].axes[0]
+    found = [axis for store in stores for axis in store.axes if axis.ragged]
+    deep = [store for store in stores if any(axis.ragged for axis in store.axes) and _reductions(store.value)]
+    if len(deep) > 1 or any(len(x.axes) > 2 and any(axis.ragged for axis in x.axes) for x in stores):
+        return None
+    parts = expr.walk(*[store.value for store in stores])
+    found += [part.detail[1] for part in parts if part.kind in REDUCTIONS and part.detail[1].ragged]
+    plain = bool(found) and found[0].ragged.rows == batch.extent and not batch.ragged
+    length = addressing.length(found[0].ragged, batch.poly) if plain else None
+    return found[0] if plain and all(axis.extent == length for axis in found) else None
+
+
+def kernel(stores: Sequence[Store], private: set[Array], work: Int, addressing: Addressing) -> Kernel | None:
+    """One kernel for statements that share rows, if they are of this kind. Only they read `private`."""
+    along = shared_depth(stores) and stores[0].axes and _ragged_axis(stores, addressing)
+    if not along:
+        return None
+    batch = stores[0].axes[0]
+    block = _Block(batch, along, addressing)
+    homes = {
+        array: Array(
+            array.dtype,
+            (block.room,) if sizes.ragged_dims(array.shape) else (MOST_ROWS, *array.shape[1:]),
+            True,
+        )
+        for array in (store.array for store in stores)
+        if array in private
+    }
+
+    def rehoused(array: Array, index: tuple[Int, ...]) -> tuple[Array, tuple[Int, ...]]:
+        if array not in homes:
+            return array, index
+        if sizes.ragged_dims(array.shape):
+            return homes[array], (block.start + index[1],)
+        return homes[array], (batch.poly - block.first, *index[1:])
+
+    moving = Rewrite(lambda x: expr.load(*rehoused(x.detail, x.index), *x.args) if x.kind == "load" else x)
+    for store in stores:
+        array, index = rehoused(store.array, store.index)
+        store = addressing.flatten(Store(array, store.axes[1:], index, moving.expr(store.value)))
+        for part in _reductions(store.value):
+            if _is_thin(part, store.axes):
+                store = replace(store, value=expr.swapped(store.value, part, block.reduced(part)))
+        if store.axes and store.axes[0].ragged:
+            block.for_elements(store)
+        else:
+            block.for_rows(transforms.merge_own(store))
+    return Kernel((block.task,), tuple(block.body), work) if block.gains else None
