@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from lissom.cli import embed
+from lissom.cli import embed, generate
 from lissom.cli.errors import CommandError
 
 
@@ -13,7 +13,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     parser = argparse.ArgumentParser(prog="lissom", description="Run models with Lissom.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    embed.add_arguments(commands.add_parser("embed", help=embed.SUMMARY, description=embed.SUMMARY))
+    for name, command in {"embed": embed, "generate": generate}.items():
+        command.add_arguments(commands.add_parser(name, help=command.SUMMARY, description=command.SUMMARY))
     arguments = parser.parse_args(argv)
 
     # Leave by an exception, so that unfinished files are removed.

@@ -22,6 +22,11 @@ def require_known(what: str, value: object, known: Collection[object]) -> None:
         raise CheckpointError(f"{what} {value!r} is not supported (supported: {', '.join(map(repr, known))})")
 
 
+def refuse_custom_code(settings: dict[str, Any], role: str) -> None:
+    if role in settings.get("auto_map", ()):
+        raise CheckpointError(f"its custom code {settings['auto_map'][role]!r} is not supported")
+
+
 class Checkpoint:
     """The files under a folder."""
 
@@ -62,8 +67,10 @@ class HubCheckpoint(Checkpoint):
         self.name = name
         self.cache = Path(HF_HUB_CACHE, "--".join(["models", *name.split("/")]))
         main = self.cache / "refs" / "main"
-        if not main.is_file() and self._download("modules.json", "main") is None:
-            raise CheckpointError("no such folder, and the hub has no modules.json under that name")
+        if not (
+            main.is_file() or any(self._download(file, "main") for file in ("config.json", "modules.json"))
+        ):
+            raise CheckpointError("no such folder, and the hub has no config.json under that name")
         # Every file comes from this one commit, however far apart the downloads are.
         self.commit = main.read_text().strip()
         super().__init__(self.cache / "snapshots" / self.commit)

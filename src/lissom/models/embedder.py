@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import os
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -11,20 +9,15 @@ import numpy as np
 
 import lissom as ls
 from lissom import nn
-from lissom.models.bert import BertEncoder
-from lissom.models.checkpoint import Checkpoint, CheckpointError, open_checkpoint, require_known
-from lissom.models.sentence_modules import Dense, Normalize, Pooling
+from lissom.models.bert import BertEncoder, encoder_arrays
+from lissom.models.checkpoint import Checkpoint, CheckpointError, require_known
+from lissom.models.pretrained import TEXTS_TOKENISED_AT_ONCE, Pretrained, check_text
+from lissom.models.sentence_modules import Dense, Normalize, Pooling, default_prompt, module_kind
 from lissom.models.tokenizer import Tokenizer
 
-_TEXTS_TOKENISED_AT_ONCE = 1024  # bounds the tokenizer's memory
 
-
-class Embedder(nn.Module):
+class Embedder(Pretrained):
     """A sentence-transformers model: a tokenizer, an encoder, pooling, and any steps after that."""
-
-    #: The most tokens in one batch. A text with more makes a batch by itself.
-    token_budget = 1536
-    gpu_token_budget = 32768
 
     def __init__(
         self,
@@ -52,25 +45,11 @@ class Embedder(nn.Module):
         self.dimension = min(width, truncate_dim or width)
 
     @classmethod
-    def from_pretrained(
-        cls, name_or_folder: str | os.PathLike[str], device: Any = None, dtype: Any = None
-    ) -> Self:
-        """Load a checkpoint from a folder or the hub. Weights are float32 unless `dtype` is given."""
-        failure = f"cannot load model {os.fspath(name_or_folder)!r}"
-        try:
-            embedder = cls._load(open_checkpoint(name_or_folder))
-        except CheckpointError as error:
-            raise CheckpointError(f"{failure}: {error}") from error.__cause__
-        except KeyError as error:
-            raise CheckpointError(f"{failure}: its configuration lacks {error}") from error
-        if device is not None or dtype is not None:
-            embedder.to(device=device, dtype=dtype)
-        return embedder.eval()
-
-    @classmethod
     def _load(cls, checkpoint: Checkpoint) -> Self:
-        entries = checkpoint.settings("modules.json")
-        kinds = [_module_kind(entry["type"]) for entry in entries]
+        entries = checkpoint.settings("modules.json", optional=True)
+        if not entries:  # a plain encoder, whose tokens are averaged
+            return cls(*_load_transformer(checkpoint, ""), Pooling())
+        kinds = [module_kind(entry["type"]) for entry in entries]
         if kinds[:2] != ["Transformer", "Pooling"] or not set(kinds[2:]) <= {"Dense", "Normalize"}:
             raise CheckpointError(
                 f"the order {', '.join(kinds)} is not supported "
@@ -80,14 +59,10 @@ class Embedder(nn.Module):
         require_known(
             "model_type", settings.get("model_type", "SentenceTransformer"), ["SentenceTransformer"]
         )
-        prompt_name = settings.get("default_prompt_name")
-        prompt = "" if prompt_name is None else settings["prompts"][prompt_name] or ""
-
         pooling = Pooling.load(checkpoint, entries[1]["path"])
-        encoder = BertEncoder.load(checkpoint, entries[0]["path"])
-        tokenizer = Tokenizer.load(checkpoint, entries[0]["path"], encoder.config.max_tokens)
+        tokenizer, encoder = _load_transformer(checkpoint, entries[0]["path"])
         head = [_load_head_step(checkpoint, entry) for entry in entries[2:]]
-        return cls(tokenizer, encoder, pooling, head, prompt, settings.get("truncate_dim"))
+        return cls(tokenizer, encoder, pooling, head, default_prompt(settings), settings.get("truncate_dim"))
 
     @property
     def max_tokens(self) -> int:
@@ -112,61 +87,36 @@ class Embedder(nn.Module):
         self, texts: Iterable[str], *, prompt: str | None = None
     ) -> tuple[np.ndarray, list[bool]]:
         """`encode`'s array, and for each text whether it was cut at `max_tokens`."""
-        texts = _checked(texts)
+        if isinstance(texts, str):
+            raise TypeError("expected a list of texts, not one string")
+        texts = list(texts)
+        for index, text in enumerate(texts):
+            check_text(text, f"text {index}")
         prompt = self.default_prompt if prompt is None else prompt
         prompt_length = (
             self.tokenizer.prompt_length(prompt) if prompt and not self.pooling.include_prompt else 0
         )
-        device = self.encoder.words.weight.device
-        budget = self.gpu_token_budget if device.type == "cuda" else self.token_budget
         vectors = np.empty((len(texts), self.dimension), np.float32)
         cuts: list[bool] = []
         with ls.no_grad():
-            for first in range(0, len(texts), _TEXTS_TOKENISED_AT_ONCE):
+            for first in range(0, len(texts), TEXTS_TOKENISED_AT_ONCE):
                 rows, cut = self.tokenizer(
-                    [prompt + t for t in texts[first : first + _TEXTS_TOKENISED_AT_ONCE]]
+                    [prompt + t for t in texts[first : first + TEXTS_TOKENISED_AT_ONCE]]
                 )
                 cuts += cut
-                for start, stop in _batches(rows, budget):
-                    ids = ls.nested.nested_tensor(rows[start:stop], dtype=ls.int64, device=device)
-                    vectors[first + start : first + stop] = self(ids, prompt_length).float().cpu().numpy()
+                for batch in self._batches(rows):
+                    vectors[first:][batch] = (
+                        self(self._ragged(rows[batch]), prompt_length).float().cpu().numpy()
+                    )
         return vectors, cuts
 
 
-def _module_kind(type_name: str) -> str:
-    """The class that a `modules.json` entry names. Its path in the package differs between releases."""
-    kind = type_name.rpartition(".")[2] if type_name.startswith("sentence_transformers.") else type_name
-    require_known("module", kind, ["Transformer", "Pooling", "Dense", "Normalize"])
-    return kind
+def _load_transformer(checkpoint: Checkpoint, folder: str) -> tuple[Tokenizer, BertEncoder]:
+    encoder = BertEncoder.load(checkpoint.settings(folder, "config.json"), encoder_arrays(checkpoint, folder))
+    return Tokenizer.load(checkpoint, folder, encoder.config.max_tokens), encoder
 
 
 def _load_head_step(checkpoint: Checkpoint, entry: dict[str, Any]) -> Dense | Normalize:
     if entry["type"] == "sentence_transformers.models.Normalize":
         return Normalize()  # it had no settings under this name, so the hub need not be asked for any
-    return (Dense if _module_kind(entry["type"]) == "Dense" else Normalize).load(checkpoint, entry["path"])
-
-
-def _checked(texts: Iterable[str]) -> list[str]:
-    if isinstance(texts, str):
-        raise TypeError("expected a list of texts, not one string")
-    texts = list(texts)
-    for index, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise TypeError(f"text {index} is {type(text).__name__}, not str")
-        if not text.isascii():
-            try:
-                text.encode()
-            except UnicodeEncodeError as error:
-                raise ValueError(f"text {index} is not valid Unicode: {error}") from None
-    return texts
-
-
-def _batches(rows: list[list[int]], budget: int) -> Iterable[tuple[int, int]]:
-    """Ranges of neighbouring rows within the budget. Without padding, sorting would gain nothing."""
-    starts, tokens = [0], 0
-    for index, row in enumerate(rows):
-        if index and tokens + len(row) > budget:
-            starts.append(index)
-            tokens = 0
-        tokens += len(row)
-    return itertools.pairwise([*starts, len(rows)])
+    return (Dense if module_kind(entry["type"]) == "Dense" else Normalize).load(checkpoint, entry["path"])

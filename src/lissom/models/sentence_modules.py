@@ -21,9 +21,27 @@ _POOLING_FLAGS = {
     "lasttoken": "pooling_mode_lasttoken",
 }
 
-_DENSE_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     layer.__name__: layer for layer in (nn.Identity, nn.Tanh, nn.ReLU, nn.GELU, nn.SiLU, nn.Sigmoid)
 }
+
+
+def module_kind(type_name: str) -> str:
+    """The class that a `modules.json` entry names. Its path in the package differs between releases."""
+    kind = type_name.rpartition(".")[2] if type_name.startswith("sentence_transformers.") else type_name
+    require_known("module", kind, ["Transformer", "Pooling", "Dense", "Normalize"])
+    return kind
+
+
+def activation_named(path: str) -> nn.Module:
+    name = path.rpartition(".")[2] if path.startswith("torch.nn.") else path
+    require_known("activation", name, _ACTIVATIONS)
+    return _ACTIVATIONS[name]()
+
+
+def default_prompt(settings: dict[str, Any]) -> str:
+    name = settings.get("default_prompt_name")
+    return "" if name is None else settings["prompts"][name] or ""
 
 
 class Pooling(nn.Module):
@@ -92,15 +110,11 @@ class Dense(nn.Module):
     def load(cls, checkpoint: Checkpoint, folder: str) -> Self:
         settings = checkpoint.settings(folder, "config.json")
         _require_pooled_input("Dense", settings)
-        activation = settings.get("activation_function", "torch.nn.Tanh")
-        if activation.startswith("torch.nn."):
-            activation = activation.rpartition(".")[2]
-        require_known("Dense activation", activation, _DENSE_ACTIVATIONS)
         dense = cls(
             settings["in_features"],
             settings["out_features"],
             settings.get("bias", True),
-            _DENSE_ACTIVATIONS[activation](),
+            activation_named(settings.get("activation_function", "torch.nn.Tanh")),
             settings.get("use_residual", False),
         )
         load_weights(dense, map_arrays(checkpoint.require(folder, "model.safetensors")))

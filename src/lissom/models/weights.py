@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import mmap
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 import lissom as ls
 from lissom import nn
-from lissom.models.checkpoint import CheckpointError, require_known
+from lissom.models.checkpoint import Checkpoint, CheckpointError, require_known
 
 _FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 _DTYPES = _FLOATS | {
@@ -23,6 +24,7 @@ _DTYPES = _FLOATS | {
     "U8": "uint8",
     "BOOL": "bool",
 }
+_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
 def _numpy_dtype(stored: str) -> np.dtype:
@@ -43,6 +45,7 @@ def map_arrays(path: Path) -> dict[str, np.ndarray]:
         raise CheckpointError(f"{path.name} is damaged: {error}") from error
     with path.open("rb") as raw:
         mapped = mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ)
+    _mappings.add(mapped)
 
     # The library only hands out copies, but it has checked that the arrays lie end to end and end the file.
     arrays = {}
@@ -55,14 +58,35 @@ def map_arrays(path: Path) -> dict[str, np.ndarray]:
     return arrays
 
 
+def model_arrays(checkpoint: Checkpoint, folder: str) -> dict[str, np.ndarray]:
+    """The arrays of `model.safetensors`, or of the shards that stand for it."""
+    files, index = ["model.safetensors"], "model.safetensors.index.json"
+    if not checkpoint.find(folder, files[0]) and checkpoint.find(folder, index):
+        files = sorted(set(checkpoint.settings(folder, index)["weight_map"].values()))
+    return {
+        name: array for file in files for name, array in map_arrays(checkpoint.require(folder, file)).items()
+    }
+
+
+def drop_mapped_pages() -> None:
+    """Matmul reads its own rearranged copy of a weight, so once that is made the file's pages need not stay
+    in this process. Any that are read again come back."""
+    for mapped in list(_mappings):
+        mapped.madvise(mmap.MADV_DONTNEED)
+
+
 def load_weights(
-    module: nn.Module, arrays: dict[str, np.ndarray], stored_name: Callable[[str], str] = str
+    module: nn.Module,
+    arrays: dict[str, np.ndarray],
+    stored_name: Callable[[str], str] = str,
+    narrow: bool = False,
 ) -> None:
-    """Give each of the module's parameters the array that `stored_name` names for it, as float32."""
+    """Give each of the module's parameters the array that `stored_name` names for it, as float32. With
+    `narrow`, matrices of 16-bit floats stay as they are."""
     state = {}
     for name, parameter in module.named_parameters():
         stored = stored_name(name)
-        if stored not in arrays:
+        if arrays.get(stored) is None:
             raise CheckpointError(f"its weights lack {stored}")
         array = arrays[stored]
         if array.shape != tuple(parameter.shape):
@@ -71,7 +95,8 @@ def load_weights(
             )
         if array.dtype.name not in _FLOATS.values():
             raise CheckpointError(f"{stored} holds {array.dtype}; quantised weights are not supported")
-        array = np.require(array, np.float32, "A")  # copies only to cast or to align
+        kept = narrow and array.ndim == 2 and array.itemsize == 2
+        array = np.require(array, None if kept else np.float32, "A")  # copies only to cast or to align
         array.flags.writeable = False  # so that the tensor borrows it
-        state[name] = ls.from_numpy(array)
+        state[name] = ls.from_numpy(array) if array.flags.c_contiguous else ls.from_numpy(array.T).T
     module.load_state_dict(state, assign=True)

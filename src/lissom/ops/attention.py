@@ -60,12 +60,18 @@ def _attention(
         before, after = map(layout.size, window)
         scores = (asked.ge(asking - before) & asked.le(asking + after)).where(scores, -math.inf)
     weights = [dropout_factor(shape, real, *rest[-2:])] if form.drops else []
-    return reductions.ATTEND(form.causal, window, scores, value, *weights).cast(query.dtype)
+    return reductions.ATTEND(form.causal, (), scores, value, *weights).cast(query.dtype)
 
 
 def dropout_factor(shape: Shape, dtype: dtypes.dtype, chance: Node, key: Node) -> Node:
     """0 with the given chance, and otherwise what keeps the mean at 1."""
-    kept = random.uniform(key, shape, dtypes.float32).ge(chance.cast(dtypes.float32))
+    position, first, second = (x.cast(dtypes.int32) for x in (layout.POSITIONS(None, shape), key, key >> 32))
+    # A mask needs one good bit for each element, so a keyed multiply-and-shift hash is enough.
+    bits = position + first
+    bits = (bits ^ bits.call("lshr", 17)) * 0xED5AD4BB
+    bits = (bits ^ bits.call("lshr", 11) ^ second) * 0xAC4C1B51
+    bits = (bits ^ bits.call("lshr", 15)) * 0x31848BAB
+    kept = bits.call("lshr", 8).ge((chance.cast(dtypes.float64) * 2.0**24).call("ceil").cast(dtypes.int32))
     return kept.where((1 / (1 - chance.cast(dtypes.float64))).cast(dtype), 0.0)
 
 

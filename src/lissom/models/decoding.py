@@ -1,0 +1,116 @@
+"""Running a decoder a token at a time, with the keys and values of earlier tokens kept."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Sequence
+
+import lissom as ls
+from lissom.models.decoders import Decoder
+from lissom.nn import functional as F
+
+
+class Decoding:
+    """Several sequences under way. Each layer has one pool of keys and one of values, in which every sequence
+    has a run of places of its own. So nothing is padded, and nothing moves when a sequence grows or ends.
+
+    Layers run one at a time: they are all one program, so the first token does not wait for a large plan.
+    """
+
+    def __init__(self, decoder: Decoder, rooms: Sequence[int], device: ls.device) -> None:
+        self.decoder, self.device = decoder, device
+        self.starts = list(itertools.accumulate(rooms, initial=0))
+        self.lengths = [0] * len(rooms)
+        shape = (self.starts[-1], decoder.config.kv_heads, decoder.config.head_width)
+        self.pools = [
+            [ls.empty(shape, dtype=decoder.dtype, device=device) for _ in range(2)] for _ in decoder.layers
+        ]
+        for pools in self.pools:
+            ls.sync(*pools)
+
+    def begin(self, rows: slice, ids: ls.Tensor) -> ls.Tensor:
+        """Reads the ragged prompts of these sequences. Gives the logits of each one's next token."""
+        self.lengths[rows] = ids.lengths().tolist()
+        positions = ls.nested.arange(ids.lengths())
+        places = (positions + self._tensor(self.starts[rows]).unsqueeze(1)).values().clone()
+        x, rotation = self.decoder.embed(ids, positions)
+        ls.sync(x, places, *rotation)
+        for layer, pools in zip(self.decoder.layers, self.pools, strict=True):
+
+            def attend(
+                query: ls.Tensor, key: ls.Tensor, value: ls.Tensor, pools: list[ls.Tensor] = pools
+            ) -> ls.Tensor:
+                pools[0][places], pools[1][places] = key.values(), value.values()
+                return self.decoder.attend_within(query, key, value)
+
+            x = layer(x, rotation, attend)
+            ls.sync(x, *pools)
+        return self.decoder.logits(x[:, -1])
+
+    def extend(self, rows: Sequence[int], tokens: Sequence[int]) -> ls.Tensor:
+        """Adds a token to each of these sequences. Gives the logits of each one's next."""
+        config = self.decoder.config
+        positions = [self.lengths[row] for row in rows]
+        ends = [self.starts[row] + position + 1 for row, position in zip(rows, positions, strict=True)]
+        seen = [min(position + 1, config.window or config.context) for position in positions]
+        firsts = [end - count for end, count in zip(ends, seen, strict=True)]
+        places = self._tensor([end - 1 for end in ends])
+        for row in rows:
+            self.lengths[row] += 1
+        x, rotation = self.decoder.embed(self._tensor(tokens), self._tensor(positions))
+        ls.sync(x, *rotation)
+        for layer, pools in zip(self.decoder.layers, self.pools, strict=True):
+
+            def attend(
+                query: ls.Tensor, key: ls.Tensor, value: ls.Tensor, pools: list[ls.Tensor] = pools
+            ) -> ls.Tensor:
+                pools[0][places], pools[1][places] = key, value
+                keys, values = (
+                    ls.nested.narrow(pool.expand(len(rows), -1, -1, -1), 1, firsts, seen).transpose(1, 2)
+                    for pool in pools
+                )
+                # The heads that share keys take the place of several queries, so the keys are read once.
+                grouped = query.unflatten(1, (config.kv_heads, -1))
+                return F.scaled_dot_product_attention(grouped, keys, values).flatten(1, 2)
+
+            x = layer(x, rotation, attend)
+            ls.sync(x, *pools)
+        return self.decoder.logits(x)
+
+    def _tensor(self, numbers: Sequence[int]) -> ls.Tensor:
+        return ls.tensor(numbers, dtype=ls.int64, device=self.device)
+
+
+@dataclasses.dataclass
+class Sampler:
+    """Picks each row's next token: the likeliest at temperature 0, and otherwise a random one of the `top_k`
+    likeliest, and of as few of those as have `top_p` of their probability."""
+
+    temperature: float
+    top_k: int | None
+    top_p: float | None
+    seed: int | None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.temperature < math.inf:
+            raise ValueError(f"temperature must be 0 or more, and finite, not {self.temperature}")
+        if self.top_k is not None and self.top_k < 1:
+            raise ValueError(f"top_k must be at least 1, not {self.top_k}")
+        if self.top_p is not None and not 0 < self.top_p <= 1:
+            raise ValueError(f"top_p must be above 0 and at most 1, not {self.top_p}")
+        self.generator = None if self.seed is None else ls.Generator().manual_seed(self.seed)
+
+    def __call__(self, logits: ls.Tensor) -> ls.Tensor:
+        if not self.temperature:
+            return logits.argmax(-1)
+        scores, tokens = logits.float(), None
+        if self.top_k or self.top_p:
+            scores, tokens = scores.topk(min(self.top_k or logits.shape[-1], logits.shape[-1]))
+        # The greatest score is taken off first, so that a tiny temperature overflows nothing.
+        chances = ((scores - scores.amax(-1, keepdim=True)) / max(self.temperature, 1e-30)).softmax(-1)
+        if self.top_p:
+            chances = chances.masked_fill(chances.cumsum(-1) - chances >= self.top_p, 0)
+        picked = ls.multinomial(chances, 1, replacement=True, generator=self.generator)
+        return (picked if tokens is None else tokens.gather(-1, picked))[:, 0]
