@@ -93,7 +93,10 @@ def steps(rows, width, bags):
             targets = rng.standard_normal((bags, width), np.float32)
             batches.append((draw(lengths.sum()), lengths.cumsum() - lengths, targets))
         for name in OPTIMISERS:
-            calls = {"Lissom": trainer(ls, table, name, batches), "PyTorch": trainer(torch, table, name, batches)}
+            calls = {
+                "Lissom": trainer(ls, table, name, batches),
+                "PyTorch": trainer(torch, table, name, batches),
+            }
             np.testing.assert_allclose(calls["Lissom"](), calls["PyTorch"](), rtol=1e-3)
             mine, theirs = (timing.best / BATCHES for timing in interleave(calls, rounds=3).values())
             results.append([kind, name, f"{mine * 1e3:.2f}", f"{theirs * 1e3:.2f}", f"{theirs / mine:.2f}x"])

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -99,15 +100,12 @@ def test_compiled_kernels(layout, name):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("features", [(), (3,)])
 def test_softmax_and_sums(layout, features):
+    cases = [(ls.sparse.sum, torch.sum, dims) for dims in ([0], [-1], [0, 1], [0, -1])]
+    cases += [(ls.sparse.softmax, masked_softmax, dim) for dim in range(2)]
+    cases += [(ls.sparse.log_softmax, partial(masked_softmax, log=True), dim) for dim in range(2)]
     with ls.backend("reference"):
-        for dim in range(2):
-            for log, name in enumerate(("softmax", "log_softmax")):
-                form = getattr(ls.sparse, name)
-                compare(
-                    layout, lambda a: form(a, dim), lambda a: masked_softmax(a, dim, log), features=features
-                )
-        for dims in ([0], [-1], [0, 1], [0, -1]):
-            compare(layout, lambda a: ls.sparse.sum(a, dims), lambda a: a.sum(dims), features=features)  # noqa: B023
+        for mine, theirs, dim in cases:
+            compare(layout, partial(mine, dim=dim), partial(theirs, dim=dim), features=features)
 
 
 @pytest.mark.parametrize("layout", ["coo", "csr"])

@@ -10,6 +10,7 @@ from typing import Any
 import lissom as ls
 from lissom.graph.node import Node
 from lissom.handles.recording import operand
+from lissom.optim.rows import lookups
 from lissom.optim.updates import BLEND, filled_like, numbers
 from lissom.sparse import SparseTensor
 
@@ -160,6 +161,7 @@ class FusedOptimizer(Optimizer):
             gradient: Any
             if isinstance(grad, SparseTensor):
                 self._check_sparse(decay)
+                updated += lookups(parameter)
                 update, gradient = self._update_rows, -grad if group["maximize"] else grad
             else:
                 update, gradient = self._update, operand(grad)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from lissom.graph import layout
 from lissom.graph.node import Node, Op
 from lissom.handles.recording import operand, record
-from lissom.handles.tensor import Tensor
+from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.writes import write
 from lissom.shapes.sizes import Shape
-from lissom.sparse.pattern import places, updated_shape
+from lissom.sparse.pattern import added, places, updated_shape
 from lissom.sparse.tensor import SparseTensor, values_at
 
 
@@ -21,12 +22,39 @@ def _replaced(_: None, __: Shape, base: Node, rows: Node, *coordinates: Node) ->
 _REPLACED = Op("replace_rows", updated_shape, _replaced)
 
 
+def _descended(_: None, __: Shape, base: Node, direction: Node, rate: Node, *coordinates: Node) -> Node:
+    real = base.dtype.compute
+    return added(base, coordinates, direction.cast(real) * -rate.cast(real))
+
+
+_DESCENDED = Op(
+    "descend_rows",
+    lambda _, __, base, direction, rate, *rest: updated_shape(_, __, base, direction, *rest),
+    _descended,
+)
+
+
+def lookups(table: Tensor) -> list[Tensor]:
+    """The pending lookups in a table. Left pending, they would need its old value, and so a copy of it."""
+    cell = table._cell
+    return [wrap(node) for node in cell.readers if node.inputs] if cell and cell.readers else []
+
+
+def descend_rows(parameter: Tensor, direction: Tensor, rate: Node) -> None:
+    """Subtracts `rate * direction`. That is linear, so repeated rows need no sorting."""
+    if isinstance(parameter, SparseTensor) or not isinstance(direction, SparseTensor):
+        parameter.sub_(direction, alpha=rate)
+    else:
+        operands = (direction._entries, rate, *direction._pattern.coordinates)
+        write(parameter, record(_DESCENDED, None, (), parameter, *operands))
+
+
 def update_rows(
     update: Callable[..., None],
-    group: dict,
+    group: dict[str, Any],
     parameter: Tensor,
     grad: SparseTensor,
-    state: dict,
+    state: dict[str, Any],
     *settings: Node,
 ) -> None:
     """Runs an optimiser's dense `update` on the rows of the parameter and its state that `grad` names."""
@@ -35,6 +63,5 @@ def update_rows(
     rows = {name: values_at(x, grad._pattern) for name, x in wholes.items()}
     own = values_at(parameter, grad._pattern)
     update(group, own, operand(grad._entries), rows, *settings)
-    parameter._storage().release()
     for whole, part in zip((*wholes.values(), parameter), (*rows.values(), own), strict=True):
         write(whole, record(_REPLACED, None, (), whole, part, *grad._pattern.coordinates))

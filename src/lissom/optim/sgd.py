@@ -6,6 +6,7 @@ import lissom as ls
 from lissom.graph.node import Node
 from lissom.handles.tensor import Tensor
 from lissom.optim.optimizer import FusedOptimizer, Group, Params, State, check_not_negative
+from lissom.optim.rows import descend_rows
 from lissom.optim.updates import BLEND, DESCEND, Formula, filled_like
 from lissom.sparse import SparseTensor
 
@@ -73,4 +74,4 @@ class SGD(FusedOptimizer):
             velocity = (state["momentum_buffer"] * momentum).add(grad, alpha=take)
             state["momentum_buffer"] = velocity = velocity.coalesce() if velocity.is_sparse else velocity
             grad = grad.add(velocity, alpha=momentum) if group["nesterov"] else velocity
-        parameter.sub_(grad, alpha=lr)
+        descend_rows(parameter, grad, lr)

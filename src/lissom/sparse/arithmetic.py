@@ -28,7 +28,7 @@ def _keeps_zero(op: Formula, options: Any, dtype: dtypes.dtype, place: int, *num
 
 
 def _mapped(op: Formula, options: Any, *operands: Any) -> Tensor:
-    """Any formula of one sparse tensor and numbers. Trying it on a zero tells whether the result is sparse."""
+    """Any formula of one sparse tensor and numbers. Trying it on a zero tells if the result is sparse."""
     (place, *others) = (place for place, x in enumerate(operands) if isinstance(x, Tensor))
     x, before, after = operands[place], operands[:place], operands[place + 1 :]
     if others:

@@ -17,11 +17,12 @@ from lissom.handles.tensor import Tensor
 from lissom.ops.registry import method
 from lissom.shapes.dtypes import int64
 from lissom.shapes.sizes import Shape
-from lissom.sparse.pattern import Pattern, bounded
+from lissom.sparse.pattern import Pattern, bounded, entry_count
 from lissom.sparse.tensor import assemble
 
 
 def _shares_shape(_: Any, __: Shape, gradient: Type, index: Type, *___: Type) -> Result:
+    entry_count(gradient, index)
     return gradient.dtype, (index.numel, gradient.shape[1])
 
 
@@ -44,7 +45,7 @@ def _shares(
     return layout.reshape(layout.as_dense(result), (index.type.numel, gradient.shape[1]))
 
 
-# The gradient of each row in each bag; `attrs` is (whether bags are averaged, whether there is a padding row).
+# The gradient of each row in each bag. `attrs` is (whether bags are averaged, whether a row is padding).
 # It is `cheap`, so `grad` holding it does not get it stored: an update reads the bags' gradients directly.
 _SHARES = Op("bag_gradient", _shares_shape, _shares, cheap=True)
 
@@ -73,10 +74,9 @@ class _Lookup(Edge):
         else:
             values = gradient.values() if index.is_nested else gradient
             values = values.reshape(index.numel(), gradient.shape[-1])
-        index = (index.values() if index.is_nested else index).reshape(index.numel())
         pattern = Pattern((self.rows,), (bounded("embedding", index, 0, self.rows),))
         if padding is not None:
-            counts = index != padding
+            counts = pattern.coordinates[0] != padding
             pattern, values = pattern.where(counts), values[counts]
         return assemble(pattern, values)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from lissom.graph import layout
+from lissom.graph import layout, masking
 from lissom.graph.derivatives import zeros
 from lissom.graph.layout import Result, iota
 from lissom.graph.node import Node, Op, Type
@@ -31,19 +31,19 @@ def index_dtype(count: int) -> dtypes.dtype:
 
 
 def _bounded(attrs: tuple[str, int, dtypes.dtype], size: Shape, index: Node) -> Node:
-    (name, dim, dtype), index = attrs, index.cast(int64)
+    (name, dim, dtype), index = attrs, masking.flat(index).cast(int64)
     bad = index.lt(0) | index.ge(layout.size(size[0]))
     message = f"{name}: index {{}} is out of bounds for dimension {dim} with size {{}}"
     return checked(bad.where(0, index).cast(dtype), bad, index, RuntimeError, message, *size)
 
 
-_BOUNDED = Op("sparse_indices", lambda attrs, _, index: (attrs[2], index.shape), _bounded)
+_BOUNDED = Op("sparse_indices", lambda attrs, _, index: (attrs[2], (index.numel,)), _bounded)
 
 
 def bounded(name: str, index: Tensor, dim: int, size: int) -> Tensor:
-    """A checked copy of a vector of indices. Even if the check fails, the copy lies within `size`."""
-    if not size and len(index):
-        raise RuntimeError(f"{name}: dimension {dim} has size 0, so it cannot hold {len(index)} entries")
+    """A checked copy of indices, as a vector. Even if the check fails, the copy lies within `size`."""
+    if not size and index.numel():
+        raise RuntimeError(f"{name}: dimension {dim} has size 0, so no index is in bounds")
     return record(_BOUNDED, (name, dim, index_dtype(size)), (size,), index, site=call_site())
 
 

@@ -26,7 +26,7 @@ from lissom.sparse.pattern import Pattern, entry_count, picked, summed
 from lissom.sparse.tensor import SparseTensor, assemble, check_sparse, op_form
 
 
-def _product_shape(_: None, given: Shape, dense: Type, values: Type, *indices: Type) -> Result:
+def _product_shape(width: int | None, given: Shape, dense: Type, values: Type, *indices: Type) -> Result:
     (rows, inner), count = given, entry_count(values, *indices)
     if sizes.is_ragged(rows) and not sizes.equal(count, rows.total):
         raise RuntimeError(f"{count} entries do not fill rows of {rows.total} in all")
@@ -35,6 +35,8 @@ def _product_shape(_: None, given: Shape, dense: Type, values: Type, *indices: T
         raise RuntimeError(
             f"matmul: a sparse matrix with {inner} columns cannot be multiplied by shape {list(dense.shape)}"
         )
+    if width:
+        sizes.equal(dense.shape[1], width)  # builds it in
     return dense.dtype, (rows.rows if sizes.is_ragged(rows) else rows, *dense.shape[1:])
 
 
@@ -44,33 +46,37 @@ def _terms(dense: Node, values: Node, columns: Node) -> Node:
     return factors.cast(real) * picked(dense, [columns]).cast(real)
 
 
-def _gathered(_: None, given: Shape, dense: Node, *entries: Node) -> Node:
+def _gathered(_: Any, given: Shape, dense: Node, *entries: Node) -> Node:
     values, columns = (layout.UNPACK(None, given[:1], part) for part in entries)
     return reduce("add", _terms(dense, values, columns), (1,)).cast(dense.dtype)
 
 
-def _scattered(_: None, given: Shape, dense: Node, values: Node, rows: Node, columns: Node) -> Node:
+def _scattered(_: Any, given: Shape, dense: Node, values: Node, rows: Node, columns: Node) -> Node:
     return summed(given[:1], [rows], _terms(dense, values, columns)).cast(dense.dtype)
 
 
-# `sizes` is (the matrix's rows, as a ragged size if they are compressed; its columns).
+# So little is done for each entry at these widths that each is worth a kernel of its own.
+_NARROW = (1, 2, 4, 8, 16, 32)
+
+# `attrs` is such a width or None. `sizes` is (the matrix's rows, as a ragged size if they are compressed;
+# its columns).
 _GATHERED = Op("sparse_mm", _product_shape, _gathered)
 _SCATTERED = Op("sparse_mm", _product_shape, _scattered)
 
 
 def _matrix(x: SparseTensor) -> SparseTensor:
-    if x.ndim != 2 or x.dense_dim():
+    if not len(x._type.shape) == len(x._pattern.sizes) == 2:
         raise NotDense(f"matmul() of shape {list(x.shape)} with {x.sparse_dim()} sparse dimensions, not two,")
     return x
 
 
-def _times_dense(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
+def _times_dense(pattern: Pattern, values: Tensor, dense: Tensor, width: int | None = None) -> Tensor:
     """The sum runs over the dense operand's first dimension."""
     if pattern.layout is CSR:
         return record(
-            _GATHERED, None, (pattern.lines, pattern.sizes[1]), dense, values, pattern.coordinates[1]
+            _GATHERED, width, (pattern.lines, pattern.sizes[1]), dense, values, pattern.coordinates[1]
         )
-    return record(_SCATTERED, None, pattern.sizes, dense, values, *pattern.coordinates)
+    return record(_SCATTERED, width, pattern.sizes, dense, values, *pattern.coordinates)
 
 
 def _times_sparse(a: SparseTensor, b: SparseTensor) -> SparseTensor:
@@ -98,8 +104,10 @@ def product(a: Tensor, b: Tensor) -> Tensor:
         return result.movedim(0, -1).contiguous()
     if isinstance(b, SparseTensor):
         return _times_sparse(_matrix(a), _matrix(b))
-    if b.ndim <= 2:
-        return _times_dense(_matrix(a)._pattern, a._entries, b)
+    shape = b._type.shape
+    if len(shape) <= 2:
+        narrow = len(shape) == 2 and type(shape[1]) is int and shape[1] in _NARROW
+        return _times_dense(_matrix(a)._pattern, a._entries, b, shape[1] if narrow else None)
     return _times_dense(_matrix(a)._pattern, a._entries, b.movedim(-2, 0)).movedim(0, -2).contiguous()
 
 
