@@ -192,3 +192,7 @@ def kernel(stage: Stage, addressing: Addressing) -> Kernel:
     lines, packing = transforms.pack_rows(tuple(axis for axis in store.axes if axis is not entry), addressing)
     grid, serial = transforms.independent(lines)
     return Kernel(grid, ir.loops(serial, ir.substituted(body, packing)), stage.work)
+
+
+def kernels(stage: Stage, addressing: Addressing, target: ir.Target) -> list[Kernel]:
+    return [kernel(stage, addressing)]
