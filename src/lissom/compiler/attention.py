@@ -38,6 +38,7 @@ def _mix(
     """Sums the stage's values, weighted by the tiles."""
     feature = sweep.feature(stage)
     values, wide = sweep.placed(stage, parts_of(stage).values, feature), weights.value.dtype
+    sweep.fetch(values, feature)
     if values.dtype is not wide and sweep.target.whole_tiles:
         narrow = sweep.tile(values.dtype, sweep.other)
         sweep.step.append(narrow.set(weights.value.cast(values.dtype)))

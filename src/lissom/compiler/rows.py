@@ -17,6 +17,7 @@ from lissom.shapes.algebra import Int, Substitution, Symbol
 
 UNKNOWN = 1 << 30  # stands for an extent that has no bound
 WIDE = 256  # the least block of an axis that a reduction runs beside
+NARROW = 32  # the least block of columns in a task of a put
 FEW = 8  # the outputs in a task of a split reduction, which may turn out to be short
 SQUARE = 64  # the side of a tile that is read along one axis and written along another
 SHORT = 4096  # a reduction up to this long is never split
@@ -148,7 +149,10 @@ def put(store: Store, ordered: Axes, work: Int, addressing: Addressing, target: 
     last = max([last, *(store.axes.index(axis) + 1 for axis in inner)])
     grid = [axis for axis in store.axes[:last] if axis not in ordered and axis not in inner]
     serial = [axis for axis in store.axes[:last] if axis not in grid]
-    tiling = _Tiling(store.axes[last:], [replace(store, axes=())], WIDE)
+    # Tasks share the columns, as those never collide. Each takes whole cache lines, and all the indices again.
+    width = algebra.product(axis.bound or UNKNOWN for axis in store.axes[last:])
+    strip = WIDE if grid else min(max(width // 4, NARROW), WIDE)  # type: ignore[type-var]
+    tiling = _Tiling(store.axes[last:], [replace(store, axes=())], strip)
     body = ir.loops(serial, [tiling.apply(replace(store, axes=()))])
     return [Kernel((*grid, *tiling.outer), body, work)]
 

@@ -25,6 +25,8 @@ from lissom.shapes.algebra import Int, Substitution
 from lissom.shapes.dtypes import dtype, int64
 
 FEW = 3  # up to this many rows, a dot's vectors run along its inner size instead
+AHEAD = 32  # rows; a head's share of each is too short a run of memory for the processor to foresee
+LINE = 64  # bytes
 
 
 class Tile:
@@ -84,6 +86,7 @@ class Sweep:
         self.end: list[Statement] = []
         self.after: list[Statement] = []
         self._held: dict[Expr, Tile] = {}
+        self._fetched: set[tuple[Array, Int]] = set()
 
     def crosses(self, stage: Stage) -> bool:
         """Whether the rows of a stage's result run along the other side."""
@@ -177,6 +180,8 @@ class Sweep:
         inner, (ours, theirs) = dot.detail[1], dot.args[:: -1 if self.other in dot.args[0].free else 1]
         if self.other in ours.free or self.present in theirs.free:
             return
+        self.fetch(ours, inner)
+        self.fetch(theirs, inner)
         copy = self.tile(ours.dtype, inner)
         self._held[dot] = product = self.tile(dot.dtype, self.other)
         start = [copy.set(0), self.for_present(copy.set(ours))]
@@ -191,6 +196,26 @@ class Sweep:
         self.step.append(Loop(Axis(many), tuple(step)))
         self.step.append(Loop(Axis(1 - many), (product.set(0), self.for_present(product.set(total)))))
 
+    def fetch(self, load: Expr, feature: Axis) -> None:
+        """Asks for what `load` will read some rows on, taking the other side to move as the rows do."""
+        load = load.args[0] if load.kind == "cast" else load
+        token = self.present if self.present in load.free else self.other
+        if self.target.whole_tiles or load.kind != "load" or load.detail.local:
+            return
+        (index,), count = load.index, LINE // load.dtype.itemsize
+        step = algebra.stride(index, token)
+        if step in (None, feature.extent) or algebra.stride(index, feature) != 1:
+            return
+        line = Axis(algebra.ceildiv(feature.extent, count))
+        if token is self.other:
+            top = self.rows(self.lead.query.poly) - self.others(self.all_others.poly)
+            index += top * step
+        index = Substitution({feature: line.poly * count, self.block: 0})(index) + AHEAD * step
+        hint = Store(load.detail, (self.present, line), (index,), load.constant(0), how="fetch")
+        if (load.detail, index) not in self._fetched:
+            self._fetched.add((load.detail, index))
+            self.start.append(hint)
+
     def finish(self, stage: Stage, value: Expr, feature: Axis | None = None) -> None:
         """Stores a stage's result."""
         store = replace(self.addressing.flatten(stage.store), axes=())
@@ -201,7 +226,9 @@ class Sweep:
             self.after.append(replace(store, axes=(self.all_others, *axes), value=value))
         else:
             store = replace(store.substituted(self.rows), axes=(self.row, *axes), value=value)
-            self.end.append(self.for_present(store))
+            self.end.append(store := self.for_present(store))
+            if feature:
+                self.fetch(expr.load(store.array, store.index), feature)
 
     def kernel(self) -> Kernel:
         block = (*self.start, Loop(self.block, tuple(self.step)), *self.end)

@@ -80,6 +80,8 @@ class _Writer(Transposes):
                 fresh = Site(site.known)
                 if isinstance(statement, Loop):
                     self._each(statement.axis, fresh, (), partial(self.block, statement.body))
+                elif statement.how == "fetch":
+                    self._fetch(statement, statement.axes, fresh)
                 elif found := crossing(statement):
                     outer = [axis for axis in statement.axes if axis not in (found.along, found.across)]
                     self._crossed_tile(statement, found, outer, fresh)
@@ -95,6 +97,12 @@ class _Writer(Transposes):
         return self.sweep(
             axis, (0, self.integer(axis.extent, site)), site, roots, lambda inner, _: body(inner)
         )[1]
+
+    def _fetch(self, store: Store, axes: Sequence[Axis], site: Site) -> Carried:
+        if axes:
+            return self._each(axes[0], site, (), partial(self._fetch, store, axes[1:]))
+        self.prefetch(self.places(store.array, store.index, site)[0].pointer, 0)
+        return []
 
     def _crossed_tile(self, store: Store, found: Crossing, outer: Sequence[Axis], site: Site) -> Carried:
         if outer:
