@@ -17,7 +17,8 @@ class Store:
     """`array[index] = value` at every point of the tile that `axes` span, in any order, where `mask` holds.
 
     An axis's extent may depend on those before it. `value` reads `array` at `index` only, if at all.
-    With `how`, the old and the new value are combined by that primitive.
+    With `how`, the old and the new value are combined by that primitive. If that is "fetch", nothing is
+    written: it is a hint that these places, which need not exist, will be wanted soon.
     """
 
     array: Array

@@ -19,7 +19,7 @@ from lissom.handles.tensor import Tensor
 from lissom.ops.products import product
 from lissom.ops.registry import check_tensor, function
 from lissom.runtime.callers import call_site
-from lissom.shapes import sizes
+from lissom.shapes import algebra, sizes
 from lissom.shapes.dtypes import dtype, float32, int8, int16, int32, int64, uint8
 from lissom.shapes.sizes import Shape
 
@@ -63,22 +63,23 @@ class Scheme(NamedTuple):
 
 def _fitted(x: Node, width: int) -> Node:
     """`x` with its last dimension cut, or padded with zeros."""
-    if x.shape[-1] == width:
-        return x
     shape, last = (*x.shape[:-1], width), len(x.shape) - 1
     return layout.gather_along(x, last, shape, layout.iota(shape, last), once=True)
 
 
 def _rounded_rows(x: Node, scheme: Scheme) -> tuple[Node, Node]:
     """Each row as integers, and its scale, which is NaN if the row is not finite."""
-    x = _fitted(x.cast(float32), scheme.width)
+    x = (x if scheme.width == scheme.features else _fitted(x, scheme.width)).cast(float32)
     # Magnitudes sort as their bits do, with NaN on top. Dividing by the greatest keeps the squares in range.
     peak = (
         reduce("maximum", x.bitcast(int32) & 0x7FFFFFFF, (-1,), True).bitcast(float32).call("maximum", TINY)
     )
     unit = x * (1 / peak)
-    runs = layout.reshape(unit, (*x.shape[:-1], scheme.width // scheme.run, scheme.run))
-    squares = reduce("maximum", reduce("add", runs * runs, (-1,)), (-1,), True)
+    if scheme.mode == "int8":
+        runs = layout.reshape(unit, (*x.shape[:-1], scheme.width // scheme.run, scheme.run))
+        squares = reduce("maximum", reduce("add", runs * runs, (-1,)), (-1,), True)
+    else:
+        squares = reduce("add", unit * unit, (-1,), True)
     factor = scheme.length(False) / squares.call("maximum", 1.0).call("sqrt")
     if scheme.mode == "int8":
         factor = factor.call("minimum", 127.0)
@@ -91,11 +92,10 @@ def _rounded_rows(x: Node, scheme: Scheme) -> tuple[Node, Node]:
 def _linear_shape(scheme: Scheme, _: Shape, x: Type, weight: Type, scales: Type, *bias: Type) -> Result:
     if not x.dtype.is_floating_point:
         raise RuntimeError(f"a quantized linear layer takes floats, not {x.dtype}")
-    if not x.shape or sizes.is_ragged(x.shape[-1]) or not sizes.equal(x.shape[-1], scheme.features):
+    if not x.shape or sizes.is_ragged(x.shape[-1]) or sizes.hint(x.shape[-1]) != scheme.features:
         raise RuntimeError(f"linear: an input of shape {list(x.shape)} lacks {scheme.features} features")
-    rows = weight.shape[:1]
-    expected = [(weight, (*rows, scheme.width)), (scales, rows), *((part, rows) for part in bias)]
-    for part, shape in expected:
+    rows, width = weight.shape[:1], x.shape[-1] + (scheme.width - scheme.features)
+    for part, shape in [(weight, (*rows, width)), (scales, rows), *((part, rows) for part in bias)]:
         if len(part.shape) != len(shape) or not all(map(sizes.equal, part.shape, shape)):
             raise RuntimeError(f"a quantized linear layer needs shape {list(shape)}, not {list(part.shape)}")
     if weight.dtype is not scheme.dtype or scales.dtype is not int32:
@@ -104,6 +104,8 @@ def _linear_shape(scheme: Scheme, _: Shape, x: Type, weight: Type, scales: Type,
 
 
 def _linear(scheme: Scheme, _: Shape, x: Node, weight: Node, scales: Node, *bias: Node) -> Node:
+    for factor in sorted(algebra.free(x.shape[-1])):  # the scheme is for one width, so build it in
+        sizes.equal(factor.poly, sizes.hint(factor.poly))
     wide, shape = x.dtype.compute, (*x.shape[:-1], weight.shape[0])
     rows, scales = (
         layout.arrange(x, (None, 0)) if len(x.shape) == 1 else x,
@@ -126,7 +128,8 @@ def _linear_gradient(
     if which:
         return g
     g = g.cast(g.dtype.compute) * scales.bitcast(float32).cast(g.dtype.compute)
-    return _fitted(product(g, weight.cast(g.dtype)), scheme.features)
+    result = product(g, weight.cast(g.dtype))
+    return result if scheme.width == scheme.features else _fitted(result, scheme.features)
 
 
 # (x, weight, scales, *bias). The scales are the bits of float32 numbers.

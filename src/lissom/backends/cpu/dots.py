@@ -20,6 +20,7 @@ from lissom.shapes.algebra import Int, Substitution
 from lissom.shapes.dtypes import int8, int16, int32, uint8
 
 UNROLL = panels.STREAMS
+MANY_ROWS = 24
 LINE = 64  # bytes in a cache line
 
 # x86's instructions, by the lanes of their int32 results.
@@ -27,7 +28,7 @@ _PAIRS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 _BYTE_PAIRS = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
 
 Step = Callable[[Expr, Expr, Site, Value], Value]  # a point's total after one more step of two operands
-Prefetch = Callable[[Integer], None]  # given the number of the turn
+Prefetch = Callable[[Integer], object]  # given the number of the turn
 
 
 class Dots(Sweeps):
@@ -82,33 +83,40 @@ class Dots(Sweeps):
         return [self._fold("add", totals[point::count]) for point in range(count)]
 
     def _prefetcher(self, dot: Expr, site: Site) -> Prefetch | None:
-        """Fetches the next panel of a packed weight, evenly over all the blocks of rows that read this one.
-        A lone block does better to leave that to the processor."""
+        """Fetches the next panel of a packed weight, a share with each block of rows that reads this one.
+        A small share is asked for at once, and a large one turn by turn. A lone block needs no help."""
         load, axis = operands.stored(dot.args[1]), dot.detail[1]
         if not (load and isinstance(load.detail, Packed) and site.rows):
             return None
         (first, count, total), panel, shape = site.rows, load.detail.panel, load.detail.shape
-        if count <= 3:
+        if count <= 3:  # beside a fuller block, it would have been evened out
             return lambda _: None
         size = load.dtype.itemsize
         width = panel[0] * panel[1] * size  # of a step, in bytes
         share = self.op(f"udiv i64 {width * 256}, {total}")  # bytes for each row and turn, times 256
         turns = self.integer(axis.extent // (UNROLL * panel[1]), site)
-        ahead = self.op(f"lshr i64 {self.mul(self.mul(share, first), turns)}, 8")
-        ahead = self.add(ahead, self.integer(panels.length(shape[0], panel) * width, site))
-        ahead = self.op(f"select i1 {self.op(f'icmp eq i64 {total}, {count}')}, i64 512, i64 {ahead}")
-        pace = self.op(f"lshr i64 {self.add(self.mul(share, count), 255)}, 8")
-        origin = expr.substitute(load, Substitution({axis: 0}))
-        pointer = self.offset(self.places(load.detail, origin.index, site)[0].pointer, uint8, ahead)
+        start, stop = (
+            self.op(f"lshr i64 {self.mul(self.mul(share, row), turns)}, 8")
+            for row in (first, self.add(first, count))
+        )
+        origin = self.places(load.detail, expr.substitute(load, Substitution({axis: 0})).index, site)[0]
+        pointer = self.offset(
+            origin.pointer, uint8, self.integer(panels.length(shape[0], panel) * width, site)
+        )
         pointer = self.op(f"freeze ptr {pointer}")
         apart = self.integer(panels.start_of(1, 0, shape, panel) * size, site)
 
-        def fetch(turn: Integer) -> None:
-            at = self.offset(pointer, uint8, self.mul(turn, pace))
-            for stream, distance in itertools.product(range(UNROLL), range(0, width, LINE)):
-                self.prefetch(at, self.add(self.mul(apart, stream), distance))
+        def lines(distance: Integer, span: int = LINE) -> Carried:
+            at = self.offset(pointer, uint8, distance)
+            for stream, line in itertools.product(range(UNROLL), range(0, span, LINE)):
+                self.prefetch(at, self.add(self.mul(apart, stream), line))
+            return []
 
-        return fetch
+        many = self.op(f"icmp sgt i64 {total}, {MANY_ROWS}")
+        self.when(many, lambda: self.loop(start, stop, LINE, lambda distance, _: lines(distance))[1])
+        few = self.op(f"icmp ult i64 {self.add(total, -count - 1)}, {MANY_ROWS - count}")
+        pace = self.op(f"lshr i64 {self.add(self.mul(share, count), 255)}, 8")
+        return lambda turn: self.when(few, lambda: lines(self.add(start, self.mul(turn, pace)), width))
 
     # Integers, in groups that fill 32 bits
 
@@ -130,7 +138,7 @@ class Dots(Sweeps):
             word = self.widen(self.load(Place(place.pointer, int32, 1, 0), None, aligned=False), self.lanes)
             if group == 4 and (a.dtype is uint8) != bool(run):
                 word = self.apply("xor", word, constant(0x80808080, int32))
-            return self._multiply_add(self.bitcast(word, kind), columns(b, point), total)
+            return self._settled(self._multiply_add(self.bitcast(word, kind), columns(b, point), total))
 
         if not run:
             return self._feed(steps, sides, step, zeros, site, fetch)
@@ -156,6 +164,13 @@ class Dots(Sweeps):
             ]
 
         return self.sweep(runs, (0, self.integer(runs.extent, site)), site, (), one_run, zeros)[1]
+
+    def _settled(self, total: Value) -> Value:
+        """Hides a total from LLVM, which would regroup integer sums into trees that overflow the registers."""
+        register = "v" if self.lanes == 16 else "x" if self.machine.triple.startswith("x86") else "w"
+        return total._replace(
+            name=self.op(f'call {total.type} asm sideeffect "", "={register},0"({total})', False)
+        )
 
     def _multiply_add(self, a: Value, b: Value, total: Value) -> Value:
         """`total`, plus in each of its lanes the products of the lanes of `a` and `b` that lie there."""
