@@ -288,3 +288,16 @@ def test_initial_values_are_spread_as_in_pytorch(fill):
     np.testing.assert_allclose(
         np.quantile(ours, quantiles), np.quantile(theirs, quantiles), atol=0.07 * theirs.std()
     )
+
+
+def test_backward_pre_hooks_run_first_and_may_replace_the_gradient():
+    def run(lib):
+        layer, seen, x = lib.nn.Tanh(), [], lib.tensor([0.5, -1.0], requires_grad=True)
+        layer.register_full_backward_pre_hook(lambda module, grads: (grads[0] * 3,))
+        layer.register_full_backward_pre_hook(lambda module, grads: seen.append(grads[0]), prepend=True)
+        layer.register_full_backward_hook(lambda module, inputs, outputs: seen.append(outputs[0]))
+        layer(x).sum().backward()
+        return [*seen, x.grad]
+
+    for actual, expected in zip(run(ls), run(torch), strict=True):
+        assert_matches(actual, expected)

@@ -1,4 +1,4 @@
-"""`lissom embed`: a text file in, a `.npy` file of embeddings out."""
+"""`lissom embed`: a file of texts in, a `.npy` or Parquet file of embeddings out."""
 
 from __future__ import annotations
 
@@ -10,24 +10,48 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import lissom as ls
-from lissom.cli.errors import CommandError, os_errors_as
+from lissom.cli.errors import CommandError, needing, os_errors_as
 from lissom.cli.lines import Line, LineReader
-from lissom.cli.output import NpyWriter
+from lissom.cli.output import NpyWriter, ParquetWriter
 
 if TYPE_CHECKING:
+    from lissom.cli.tables import ColumnReader
     from lissom.models import Embedder
 
-SUMMARY = "Embed each line of a text file, and save the vectors as a float32 NumPy array."
+SUMMARY = "Embed each line of a text file or each row of a table, and save the float32 vectors."
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 # A chunk is tokenised at once and is one step of the progress bar: dozens of batches, and a few megabytes.
 _CHUNK_LINES = 1024
 _CHUNK_CHARS = 1 << 17
 
+_PARQUET = (".parquet", ".pq")
+_FORMATS = {"csv": (".csv", ".tsv"), "jsonl": (".jsonl", ".ndjson"), "parquet": _PARQUET}
+_COMPRESSED = (".gz", ".bz2", ".lz4", ".zst")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("texts", metavar="TEXTS", help="a file with one text a line, or - for standard input")
-    parser.add_argument("-o", "--output", metavar="OUT.npy", required=True, help="gets one row for each line")
+    parser.add_argument(
+        "texts", metavar="TEXTS", help="a file with one text a line, a table, or - for standard input"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT",
+        required=True,
+        help="a .npy or .parquet file, which gets a row for each text",
+    )
+    parser.add_argument(
+        "--column", metavar="NAME", help="the column of texts in a CSV, JSON Lines or Parquet file"
+    )
+    parser.add_argument("--format", choices=["lines", *_FORMATS], help="of TEXTS (default: from its name)")
+    parser.add_argument(
+        "--delimiter", metavar="C", type=_delimiter, help="of a CSV file (default: from its header)"
+    )
+    parser.add_argument(
+        "--skip-rows", metavar="N", type=_count, default=0, help="lines before a CSV file's header"
+    )
+    parser.add_argument("--fill-nulls", action="store_true", help="embed an empty text for a missing value")
     parser.add_argument(
         "--model", metavar="NAME", default=DEFAULT_MODEL, help="a hub name or a folder (default: %(default)s)"
     )
@@ -41,25 +65,64 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="float32",
         help="of the weights and activations (default: %(default)s)",
     )
+    parser.add_argument(
+        "--quantize",
+        choices=["int16", "int8", "int8-weights"],
+        help="run the linear layers in integers, which is faster and less exact",
+    )
     parser.set_defaults(run=run)
 
 
+def _delimiter(text: str) -> str:
+    text = text.replace("\\t", "\t")
+    if len(text) != 1 or not text.isascii() or text in '\0"\r\n':
+        raise argparse.ArgumentTypeError(f"{text!r} cannot divide fields; give one ASCII character")
+    return text
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or len(text) > 9:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of lines")
+    return int(text)
+
+
+def _reader(arguments: argparse.Namespace) -> LineReader | ColumnReader:
+    path, column = arguments.texts, arguments.column
+    stem, suffix = os.path.splitext(path.lower())
+    suffix = os.path.splitext(stem)[1] if suffix in _COMPRESSED else suffix
+    kind = arguments.format or next((name for name, known in _FORMATS.items() if suffix in known), "lines")
+    if kind != "csv" and (arguments.delimiter or arguments.skip_rows):
+        raise CommandError("--delimiter and --skip-rows are for CSV; give --format csv")
+    if kind == "lines":
+        if column is not None:
+            raise CommandError(f"--column needs a table; give --format {', '.join(_FORMATS)} for {path}")
+        return LineReader(path, arguments.encoding)
+    with needing("reading a table", "arrow"):
+        from lissom.cli import tables
+    reader = tables.READERS[kind](path, column, arguments.encoding, arguments.fill_nulls)
+    if isinstance(reader, tables.CsvReader):
+        reader.delimiter, reader.skip_rows = arguments.delimiter, arguments.skip_rows
+    return reader
+
+
 def run(arguments: argparse.Namespace) -> None:
+    writer = ParquetWriter if arguments.output.lower().endswith(_PARQUET) else NpyWriter
     with (
-        contextlib.closing(LineReader(arguments.texts, arguments.encoding)) as lines,
-        contextlib.closing(NpyWriter(arguments.output)) as output,
+        contextlib.closing(_reader(arguments)) as lines,
+        contextlib.closing(writer(arguments.output)) as output,
     ):
         source = 0 if arguments.texts == "-" else arguments.texts
         if os.path.exists(arguments.output) and os.path.samestat(os.stat(source), os.stat(arguments.output)):
             raise CommandError(f"cannot write {arguments.output}: it is the input")
         total = lines.count()
-        embedder = _load_model(arguments.model, arguments.device, arguments.dtype)
+        embedder = _load_model(arguments.model, arguments.device, arguments.dtype, arguments.quantize)
         output.begin(embedder.dimension)
         cut = 0
         with _progress_bar(total) as advance:
             for chunk in _chunks(lines):
-                vectors, cuts = embedder.encode_with_cuts([line.text for line in chunk])
-                output.append(vectors)
+                texts = [line.text for line in chunk]
+                vectors, cuts = embedder.encode_with_cuts(texts)
+                output.append(vectors, texts)
                 cut += sum(was_cut or line.clipped for was_cut, line in zip(cuts, chunk, strict=True))
                 advance(len(chunk))
         output.finish()
@@ -78,19 +141,19 @@ def _check_device(name: str) -> None:
         raise CommandError(f"cannot use device {name!r}: {error}") from error
 
 
-def _load_model(name: str, device: str, dtype: str) -> Embedder:
+def _load_model(name: str, device: str, dtype: str, quantize: str | None) -> Embedder:
     if device != "cpu":
         _check_device(device)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # or its notices would crowd a one-line error
-    try:
+    with needing("embed", "models"), os_errors_as(f"cannot load model {name!r}"):
         from lissom.models import CheckpointError, Embedder
 
-        with os_errors_as(f"cannot load model {name!r}"):
-            return Embedder.from_pretrained(name, device, getattr(ls, dtype))
-    except ModuleNotFoundError as error:
-        raise CommandError(f"embed needs {error.name}: install Lissom with its [models] extra") from error
-    except CheckpointError as error:
-        raise CommandError(str(error)) from error
+        try:
+            return Embedder.from_pretrained(
+                name, device, getattr(ls, dtype), **({"quantize": quantize} if quantize else {})
+            )
+        except CheckpointError as error:
+            raise CommandError(str(error)) from error
 
 
 def _chunks(lines: Iterable[Line]) -> Iterator[list[Line]]:

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from lissom.backends.host import BorrowedBuffer
 from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, Node, leaf, type_of
+from lissom.handles.capsules import Memory
 from lissom.handles.cell import Cell, host_array, is_plain
+from lissom.handles.diverting import NotDense
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.view import View
 from lissom.runtime.devices import BACKENDS
@@ -27,6 +29,17 @@ def peek(x: Tensor) -> NDArray[Any]:
         return host_array(node, view)
     read(node)  # the base is computed first, so that this program only picks from it
     return host_array(view.of(node))
+
+
+def frozen(x: Tensor) -> NDArray[Any]:
+    """`peek`, as a read-only array that may be kept. Holding the node makes any write go to a copy."""
+    if x._cell and x._cell.is_shared():
+        x = wrap(x.detach()._read())
+    array = peek(x)
+    steps = [step // array.itemsize for step in array.strides]
+    return Memory(
+        array.ctypes.data, x.dtype, array.shape, steps, False, (array, x._node or x._storage().node)
+    ).array()
 
 
 def row_arrays(x: Tensor, chosen: Sequence[int] | slice = slice(None)) -> list[NDArray[Any]]:
@@ -133,12 +146,15 @@ def from_numpy(array: NDArray[Any]) -> Tensor:
 
 def sync(*tensors: Tensor) -> None:
     """Computes these tensors now, together, and waits. Given none, it computes all pending work."""
-    if len(tensors) == 1:
-        node = tensors[0]._node or tensors[0]._storage().node
-        if node.type.device is CPU:
-            read(node)
-            return
-    held = [x._node or x._storage().node for x in tensors] if tensors else _pending()
+    try:
+        if len(tensors) == 1:
+            node = tensors[0]._node or tensors[0]._storage().node
+            if node.type.device is CPU:
+                read(node)
+                return
+        held = [x._node or x._storage().node for x in tensors] if tensors else _pending()
+    except NotDense:
+        return sync(*(part for x in tensors for part in (x._parts() if hasattr(x, "_parts") else (x,))))
     nodes = [node for node in dict.fromkeys(held) if node.type.device is not META]
     for device in {node.type.device for node in nodes}:
         group = [node for node in nodes if node.type.device is device]

@@ -71,23 +71,29 @@ def _watched(values: tuple[Any, ...], seen: Callable[[Grads], Grads]) -> tuple[A
     return tuple([copies.get(place, value) for place, value in enumerate(values)])
 
 
+def _replaced(grads: Grads, given: Any, what: str) -> Grads:
+    if given is not None and len(given) != len(grads):
+        raise RuntimeError(f"a backward hook gave {len(given)} gradients for {len(grads)} {what}")
+    return grads if given is None else tuple(given)
+
+
 def _forward_watched(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`module.forward`, arranged so that its backward hooks will run."""
     hooks, count, reaches_inputs = list(module._backward_hooks), len(args), bool(_tracked(args))
+    pre_hooks = list(module._backward_pre_hooks)
     grad_output: Grads = ()
 
     def at_inputs(grads: Grads) -> Grads:
         nonlocal grad_output
         for hook in hooks:
-            if (replaced := hook.function(module, grads, grad_output)) is not None:
-                if len(replaced) != count:
-                    raise RuntimeError(f"a backward hook gave {len(replaced)} gradients for {count} inputs")
-                grads = tuple(replaced)
+            grads = _replaced(grads, hook.function(module, grads, grad_output), "inputs")
         grad_output = ()
         return grads
 
     def at_outputs(grads: Grads) -> Grads:
         nonlocal grad_output
+        for hook in pre_hooks:
+            grads = _replaced(grads, hook.function(module, grads), "outputs")
         grad_output = grads
         if not reaches_inputs:
             at_inputs((None,) * count)
@@ -115,7 +121,7 @@ def call_with_hooks(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
                     args, kwargs = replaced
             elif (replaced := hook.function(module, args)) is not None:
                 args = replaced if isinstance(replaced, tuple) else (replaced,)
-        if module._backward_hooks and ls.is_grad_enabled():
+        if (module._backward_hooks or module._backward_pre_hooks) and ls.is_grad_enabled():
             output = _forward_watched(module, args, kwargs)
         else:
             output = module.forward(*args, **kwargs)

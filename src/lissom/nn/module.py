@@ -37,6 +37,7 @@ class Module:
     _unsaved_buffers: set[str]
     _forward_pre_hooks: list[hooks.Hook]
     _forward_hooks: list[hooks.Hook]
+    _backward_pre_hooks: list[hooks.Hook]
     _backward_hooks: list[hooks.Hook]
 
     def __init__(self) -> None:
@@ -48,13 +49,14 @@ class Module:
             _unsaved_buffers=set(),
             _forward_pre_hooks=[],
             _forward_hooks=[],
+            _backward_pre_hooks=[],
             _backward_hooks=[],
         )
 
     # Calling
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_hooks or self._forward_pre_hooks or self._backward_hooks:
+        if self._forward_hooks or self._forward_pre_hooks or self._backward_hooks or self._backward_pre_hooks:
             return hooks.call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
@@ -79,6 +81,13 @@ class Module:
     ) -> hooks.RemovableHandle:
         """Call `hook(module, args, output)` after `forward`; a result other than None replaces the output."""
         return hooks.register(self._forward_hooks, hooks.Hook(hook, with_kwargs, always_call), prepend)
+
+    def register_full_backward_pre_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> hooks.RemovableHandle:
+        """Call `hook(module, grad_output)` once the outputs have their gradients; a result other than None
+        replaces `grad_output`."""
+        return hooks.register(self._backward_pre_hooks, hooks.Hook(hook, False), prepend)
 
     def register_full_backward_hook(
         self, hook: Callable[..., Any], prepend: bool = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import pickle
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,13 +11,13 @@ import numpy as np
 
 from lissom.graph.node import type_of
 from lissom.handles import printing, reading
-from lissom.handles.cell import upload
+from lissom.handles.cell import Cell, upload
 from lissom.handles.recording import operand, wrap_strided
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.writes import FILL
 from lissom.ops.registry import is_operand, method, public, utility
 from lissom.shapes import devices, dtypes, formats
-from lissom.shapes.ragged import Ragged
+from lissom.shapes.ragged import Ragged, levels
 
 for _reader in (reading.tolist, reading.item, reading.numpy, reading.data_ptr):
     method(_reader)
@@ -128,16 +129,39 @@ def __copy__(self: Tensor) -> Tensor:
 
 @method
 def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
-    result = memo[id(self)] = _as(type(self), self.detach().clone())
-    __setstate__(result, copy.deepcopy(_own_attributes(self), memo))
+    """Aliases that are copied together stay aliases. No memory is copied until one side is written."""
+    cell = self._storage()
+    if id(cell) not in memo:
+        memo[id(cell)] = Cell(cell.snapshot(None) if cell.is_shared() else cell.node)
+        memo.setdefault(id(memo), []).append(cell)  # keeps it alive, so that its id is not reused
+    result = memo[id(self)] = _as(type(self), self.detach())
+    result._cell = memo[id(cell)]
+    attributes = _own_attributes(self)
+    if type(self) is Tensor and self.is_leaf:  # as in PyTorch, the copy of a parameter has no gradient
+        attributes["grad"] = self.grad
+    __setstate__(result, copy.deepcopy(attributes, memo))
     return result
+
+
+def _lengths(size: Ragged) -> list[Any]:
+    return [level.lengths for level in reversed(levels(size))]
+
+
+def _ragged(lengths: Any, *outer: Any) -> Ragged:
+    return Ragged(lengths).within(_ragged(*outer) if outer else None)
+
+
+def _bytes_of(x: Tensor, protocol: int) -> Any:
+    if protocol < 5:
+        return reading.peek(x).tobytes()
+    return pickle.PickleBuffer(np.ascontiguousarray(reading.frozen(x)).reshape(-1).view(np.uint8).data)
 
 
 @method
 def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
     """A pickle holds the tensor's own elements, not the rest of its storage."""
-    data = None if self.device.type == "meta" else reading.peek(self).tobytes()
-    shape = tuple([size.lengths if isinstance(size, Ragged) else int(size) for size in self.shape])
+    data = None if self.device.type == "meta" else _bytes_of(self, protocol)
+    shape = tuple([_lengths(size) if isinstance(size, Ragged) else int(size) for size in self.shape])
     steps = None if self.is_nested else formats.strides_for(formats.preserve_format, shape, self.stride())
     arguments = (type(self), data, self.dtype, shape, steps, str(self.device), self._names)
     return rebuild, arguments, _own_attributes(self)
@@ -145,7 +169,7 @@ def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
 
 def rebuild(
     kind: type[Tensor],
-    data: bytes | None,
+    data: Any,
     dtype: dtypes.dtype,
     shape: Any,
     steps: Any,
@@ -153,7 +177,8 @@ def rebuild(
     names: Any,
 ) -> Tensor:
     """The tensor that was pickled."""
-    shape = tuple([Ragged(size) if isinstance(size, np.ndarray) else size for size in shape])
+    shape = [[size] if isinstance(size, np.ndarray) else size for size in shape]  # as release 0.1 wrote them
+    shape = tuple([size if isinstance(size, int) else _ragged(*size) for size in shape])
     type = type_of(dtype, shape, devices.device(device).concrete)
     if data is None:
         node = FILL((type.device, dtype), shape, operand(0))

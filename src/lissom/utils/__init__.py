@@ -1,5 +1,5 @@
-"""Data loading and activation checkpointing."""
+"""Data loading, activation checkpointing and DLPack."""
 
-from lissom.utils import checkpoint, data
+from lissom.utils import checkpoint, data, dlpack
 
-__all__ = ["checkpoint", "data"]
+__all__ = ["checkpoint", "data", "dlpack"]

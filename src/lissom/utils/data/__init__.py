@@ -17,6 +17,7 @@ from lissom.utils.data.samplers import (
     SequentialSampler,
     TokenBudgetSampler,
 )
+from lissom.utils.data.workers import get_worker_info
 
 __all__ = [
     "BatchSampler",
@@ -31,6 +32,7 @@ __all__ = [
     "TensorDataset",
     "TokenBudgetSampler",
     "default_collate",
+    "get_worker_info",
     "ragged_collate",
     "random_split",
 ]

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import warnings
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import lissom as ls
 from lissom.utils.data.collate import default_collate, ragged_collate
 from lissom.utils.data.datasets import IterableDataset, Subset, TensorDataset
-from lissom.utils.data.samplers import BatchSampler, RandomSampler, SequentialSampler
+from lissom.utils.data.samplers import BatchSampler, RandomSampler, SequentialSampler, check_positive
+from lissom.utils.data.workers import Workers
 
 
 class DataLoader:
     """Draws indices from a sampler, fetches those samples, and joins them with `collate_fn`.
 
-    With `batch_size=None` the samples come one by one. Loading happens in the calling thread.
+    With `batch_size=None` the samples come one by one. With `num_workers`, that many processes load
+    `prefetch_factor` batches ahead each, and the batches come in the same order.
     """
 
     def __init__(
@@ -29,20 +31,37 @@ class DataLoader:
         collate_fn: Callable[[Any], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
-        *,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], Any] | None = None,
+        multiprocessing_context: Any = None,
         generator: Any = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
     ) -> None:
-        self._streams = isinstance(dataset, IterableDataset)
+        streams = isinstance(dataset, IterableDataset)
         ordered = bool(shuffle) + (sampler is not None) + (batch_sampler is not None)
         if ordered > 1:
             raise ValueError("give only one of shuffle, sampler and batch_sampler")
-        if ordered and self._streams:
+        if ordered and streams:
             raise ValueError("an IterableDataset has its own order, so it takes no shuffle or sampler")
         if batch_sampler is not None and (batch_size != 1 or drop_last):
             raise ValueError("batch_sampler decides the batches, so it takes no batch_size or drop_last")
-        if num_workers:
-            warnings.warn("DataLoader loads in the calling thread, and ignores num_workers", stacklevel=2)
-        if self._streams:
+        if num_workers < 0 or timeout < 0:
+            raise ValueError(
+                f"num_workers and timeout cannot be negative, but are {num_workers} and {timeout}"
+            )
+        if not num_workers and (persistent_workers or prefetch_factor is not None or multiprocessing_context):
+            raise ValueError(
+                "persistent_workers, prefetch_factor and multiprocessing_context need num_workers"
+            )
+        self.prefetch_factor = 2 if prefetch_factor is None else prefetch_factor
+        check_positive("prefetch_factor", self.prefetch_factor)
+        self.num_workers, self.persistent_workers, self.timeout = num_workers, persistent_workers, timeout
+        self.worker_init_fn, self.multiprocessing_context = worker_init_fn, multiprocessing_context
+        self.generator = generator
+        self._workers: Workers | None = None
+        if streams:
             sampler = dataset
         elif sampler is None:
             sampler = RandomSampler(dataset, generator=generator) if shuffle else SequentialSampler(dataset)
@@ -59,19 +78,48 @@ class DataLoader:
         return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        if self.batch_sampler is None:
-            return (self.collate_fn(key if self._streams else self.dataset[key]) for key in self.sampler)
-        return map(self.collate_fn if self._streams else self._batch, self.batch_sampler)
+        # Drawn with or without workers, so that their number changes no later random choice.
+        seed = (self.generator or ls.default_generator).next_key()
+        keys = self.sampler if self.batch_sampler is None else self.batch_sampler
+        fetcher = _Fetcher(self.dataset, self.collate_fn, self.batch_sampler is not None, keys)
+        if not self.num_workers:
+            return map(fetcher.batch, keys)
+        workers = self._workers
+        if workers is None or workers.busy:
+            workers = Workers(fetcher, self.num_workers, self.worker_init_fn, self.multiprocessing_context)
+            self._workers = workers if self.persistent_workers else None
+        workers.busy = True
+        tasks = itertools.repeat(None) if isinstance(self.dataset, IterableDataset) else iter(keys)
+        return workers.batches(tasks, seed, self.prefetch_factor, self.timeout)
 
-    def _batch(self, indices: list[Any]) -> Any:
+
+class _Fetcher:
+    """All that a worker needs of a loader. A key is an index or a list of them; for a stream, the samples."""
+
+    def __init__(self, dataset: Any, collate_fn: Callable[[Any], Any], batched: bool, keys: Any) -> None:
+        self.dataset, self.collate_fn, self.batched = dataset, collate_fn, batched
+        self.stream = keys if isinstance(dataset, IterableDataset) else None
+
+    def restart(self) -> None:
+        self._rest = iter(() if self.stream is None else self.stream)
+
+    def fetch(self, key: Any) -> list[Any]:
+        """One batch, or none at the end of a stream."""
+        return list(map(self.batch, [key] if self.stream is None else itertools.islice(self._rest, 1)))
+
+    def batch(self, key: Any) -> Any:
         dataset = self.dataset
+        if self.stream is not None:
+            return self.collate_fn(key)
+        if not self.batched:
+            return self.collate_fn(dataset[key])
         while type(dataset) is Subset:
-            dataset, indices = dataset.dataset, [dataset.indices[index] for index in indices]
+            dataset, key = dataset.dataset, [dataset.indices[index] for index in key]
         if type(dataset) is TensorDataset and self.collate_fn is default_collate:
-            return [_rows(tensor, indices) for tensor in dataset.tensors]
+            return [_rows(tensor, key) for tensor in dataset.tensors]
         if hasattr(dataset, "__getitems__"):
-            return self.collate_fn(dataset.__getitems__(indices))
-        return self.collate_fn([dataset[index] for index in indices])
+            return self.collate_fn(dataset.__getitems__(key))
+        return self.collate_fn([dataset[index] for index in key])
 
 
 def _unchanged(sample: Any) -> Any:

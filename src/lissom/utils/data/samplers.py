@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any, Generic, TypeVar
@@ -22,9 +23,16 @@ def permutation(count: int, generator: Any) -> list[int]:
     return _random(generator).permutation(count).tolist()
 
 
-def _check_positive(name: str, value: Any) -> None:
+def check_positive(name: str, value: Any) -> None:
     if not isinstance(value, (int, np.integer)) or isinstance(value, bool) or value <= 0:
         raise ValueError(f"{name} must be a positive integer, not {value!r}")
+
+
+def checked_lengths(lengths: Iterable[int]) -> list[int]:
+    counts = [int(n) for n in (lengths.tolist() if isinstance(lengths, ls.Tensor) else lengths)]
+    if min(counts, default=0) < 0:
+        raise ValueError(f"lengths cannot be negative, but one is {min(counts)}")
+    return counts
 
 
 class Sampler(Generic[Item]):
@@ -57,8 +65,8 @@ class RandomSampler(Sampler[int]):
     ) -> None:
         self.data_source, self.replacement, self.generator = data_source, replacement, generator
         self._num_samples = num_samples
-        _check_positive("the dataset's length", len(data_source))
-        _check_positive("num_samples", len(data_source) if num_samples is None else num_samples)
+        check_positive("the dataset's length", len(data_source))
+        check_positive("num_samples", len(data_source) if num_samples is None else num_samples)
 
     def __iter__(self) -> Iterator[int]:
         count = len(self.data_source)
@@ -75,7 +83,7 @@ class BatchSampler(Sampler[list[Any]]):
     """Groups what `sampler` gives into lists of `batch_size`."""
 
     def __init__(self, sampler: Any, batch_size: int, drop_last: bool) -> None:
-        _check_positive("batch_size", batch_size)
+        check_positive("batch_size", batch_size)
         self.sampler, self.batch_size, self.drop_last = sampler, batch_size, drop_last
 
     def __iter__(self) -> Iterator[list[Any]]:
@@ -98,14 +106,13 @@ class TokenBudgetSampler(Sampler[list[int]]):
     def __init__(
         self, lengths: Iterable[int], max_tokens: int, shuffle: bool = False, generator: Any = None
     ) -> None:
-        _check_positive("max_tokens", max_tokens)
-        self.lengths = [int(n) for n in (lengths.tolist() if isinstance(lengths, ls.Tensor) else lengths)]
-        if min(self.lengths, default=0) < 0:
-            raise ValueError(f"lengths cannot be negative, but one is {min(self.lengths)}")
+        check_positive("max_tokens", max_tokens)
+        self.lengths = checked_lengths(lengths)
         self.max_tokens, self.shuffle, self.generator = max_tokens, shuffle, generator
-        self._batches = self._plan()
 
-    def _plan(self) -> list[list[int]]:
+    @functools.cached_property
+    def _batches(self) -> list[list[int]]:
+        """Drawn no sooner than needed, so that a generator restored between passes decides the next."""
         count = len(self.lengths)
         batches: list[list[int]] = []
         tokens = 0
@@ -121,7 +128,7 @@ class TokenBudgetSampler(Sampler[list[int]]):
         try:
             yield from self._batches
         finally:
-            self._batches = self._plan()
+            vars(self).pop("_batches", None)
 
     def __len__(self) -> int:
         return len(self._batches)

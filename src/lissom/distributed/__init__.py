@@ -1,0 +1,44 @@
+"""Data-parallel training on MPI, named as in `torch.distributed`. Start the ranks with `mpiexec`."""
+
+from lissom.distributed.collectives import (
+    ReduceOp,
+    all_gather,
+    all_gather_object,
+    all_reduce,
+    barrier,
+    broadcast,
+    broadcast_object_list,
+    loss_weight,
+)
+from lissom.distributed.group import (
+    DistError,
+    destroy_process_group,
+    get_rank,
+    get_world_size,
+    init_process_group,
+    is_available,
+    is_initialized,
+)
+from lissom.distributed.parallel import DistributedDataParallel
+from lissom.distributed.samplers import DistributedSampler, DistributedTokenSampler
+
+__all__ = [
+    "DistError",
+    "DistributedDataParallel",
+    "DistributedSampler",
+    "DistributedTokenSampler",
+    "ReduceOp",
+    "all_gather",
+    "all_gather_object",
+    "all_reduce",
+    "barrier",
+    "broadcast",
+    "broadcast_object_list",
+    "destroy_process_group",
+    "get_rank",
+    "get_world_size",
+    "init_process_group",
+    "is_available",
+    "is_initialized",
+    "loss_weight",
+]

@@ -1,0 +1,126 @@
+"""The ranks of a job, and keeping them in step.
+
+MPI waits for ever for a rank that has left, and reads garbage from one that is making another call. So before
+each collective the ranks tell each other what they are about to do, and one that leaves tells them that.
+"""
+
+from __future__ import annotations
+
+import atexit
+import importlib.util
+import os
+import sys
+from typing import Any
+
+import lissom as ls
+
+_LEAVING = "has left the job"
+
+
+class DistError(RuntimeError):
+    """A rank has left, or the ranks are making different calls."""
+
+
+class Group:
+    def __init__(self) -> None:
+        try:
+            from mpi4py import MPI
+        except ModuleNotFoundError as error:
+            raise ModuleNotFoundError("MPI needs mpi4py: install Lissom with its [mpi] extra") from error
+        self.mpi: Any = MPI
+        self.comm = MPI.COMM_WORLD.Dup()  # so that no message meets one of the user's own
+        self.rank, self.size = self.comm.rank, self.comm.size
+        self._broken: str | None = None
+        self._process = os.getpid()
+
+    def agree(self, call: str, own: Any = None) -> list[Any]:
+        """Checks that every rank is making this call, and gives each one's `own`."""
+        if self._broken:
+            raise DistError(self._broken)
+        calls, values = zip(*self.comm.allgather((call, own)), strict=True)
+        if _LEAVING in calls:
+            self._broken = f"rank {calls.index(_LEAVING)} {_LEAVING}, while rank {self.rank} called {call}"
+            raise DistError(self._broken)
+        for rank, other in enumerate(calls):
+            if other != call:
+                raise DistError(f"rank {self.rank} called {call}, but rank {rank} called {other}")
+        return list(values)
+
+    def leave(self) -> None:
+        if not self._broken and os.getpid() == self._process and not self.mpi.Is_finalized():
+            self._broken = "this rank has left the job"
+            self.comm.allgather((_LEAVING, None))
+
+    def share_cores(self) -> None:
+        """Ranks that may run on the same cores would otherwise each start a thread for all of them."""
+        cores = os.sched_getaffinity(0) if sys.platform == "linux" else set(range(os.cpu_count() or 1))
+        machine = self.comm.Split_type(self.mpi.COMM_TYPE_SHARED)
+        sharing = sum(not cores.isdisjoint(other) for other in machine.allgather(cores))
+        machine.Free()
+        if sharing > 1:
+            from lissom.backends.cpu.threads import usable_cores
+
+            ls.set_num_threads(max(1, min(ls.get_num_threads(), usable_cores() // sharing)))
+
+    def end_job_on_errors(self) -> None:
+        report = sys.excepthook
+
+        def abort(*error: Any) -> None:
+            try:
+                report(*error)
+                sys.stdout.flush()
+                sys.stderr.flush()
+            finally:
+                self.mpi.COMM_WORLD.Abort(1)
+
+        sys.excepthook = abort
+
+
+_groups: list[Group] = []
+
+
+def world() -> Group:
+    """The job's ranks. The first call joins them."""
+    if not _groups:
+        _groups.append(group := Group())
+        if group.size > 1:
+            group.end_job_on_errors()
+            atexit.register(group.leave)
+            group.share_cores()
+    return _groups[0]
+
+
+def init_process_group(backend: str | None = None) -> None:
+    """Joins the job, and divides each machine's cores among its ranks. Any other call here does so too.
+
+    From then on, an uncaught exception in any rank ends them all. Without `mpiexec` there is one rank.
+    """
+    if backend not in (None, "mpi"):
+        raise ValueError(f"the only backend is 'mpi', not {backend!r}; start the ranks with mpiexec")
+    world()
+
+
+def destroy_process_group() -> None:
+    """Leaves the job, once every other rank has left or is making a collective call, which then fails."""
+    if _groups:
+        _groups.pop().leave()
+
+
+def is_available() -> bool:
+    """Whether mpi4py is installed."""
+    return importlib.util.find_spec("mpi4py") is not None
+
+
+def is_initialized() -> bool:
+    """Whether this process has joined the job."""
+    return bool(_groups)
+
+
+def get_rank() -> int:
+    """This process's number in the job, from 0."""
+    return world().rank
+
+
+def get_world_size() -> int:
+    """The number of ranks in the job."""
+    return world().size

@@ -1,0 +1,124 @@
+"""`DistributedDataParallel`: one copy of a model on each rank, and gradients averaged between them."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+import lissom as ls
+from lissom import nn
+from lissom.autograd.engine import after_backward
+from lissom.distributed.collectives import broadcast, digest, reduce_in_place
+from lissom.distributed.group import world
+from lissom.handles.reading import peek
+
+_ABSENT, _DENSE, _SPARSE = b"\0\1\2"
+
+
+class DistributedDataParallel(nn.Module):
+    """Wraps `module`, whose parameters and buffers all ranks take from rank 0. Each `backward` that reaches
+    them ends by averaging their gradients over the ranks.
+
+    A parameter that only some ranks used counts as zero on the others, so `find_unused_parameters` changes
+    nothing. Nor does `device_ids`. With `broadcast_buffers`, each training step starts from rank 0's buffers.
+    """
+
+    def __init__(
+        self,
+        module: nn.Module,
+        device_ids: Sequence[Any] | None = None,
+        *,
+        broadcast_buffers: bool = True,
+        find_unused_parameters: bool = False,
+    ) -> None:
+        super().__init__()
+        self.module, self.broadcast_buffers = module, broadcast_buffers
+        self._syncing, self._averaged = True, False
+        self._hooked: weakref.WeakSet[Any] = weakref.WeakSet()
+        state = [*module.parameters(), *module.buffers()]
+        world().agree(f"DistributedDataParallel(a module with {len(state)} tensors)")
+        for tensor in state:
+            broadcast(tensor)
+        self._watch()
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Calls the module."""
+        if ls.is_grad_enabled():
+            self._watch()
+            if self._averaged and self.broadcast_buffers:
+                for buffer in self.module.buffers():
+                    broadcast(buffer)
+            self._averaged = False
+        return self.module(*args, **kwargs)
+
+    @contextlib.contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """Inside the block, gradients only add up on each rank. The next `backward` averages them all."""
+        previous, self._syncing = self._syncing, False
+        try:
+            yield
+        finally:
+            self._syncing = previous
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_hooked": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _hooked=weakref.WeakSet())
+
+    def _watch(self) -> None:
+        """Parameters may have been unfrozen or replaced since the last call."""
+        wrapper = weakref.ref(self)
+
+        def reached(_: ls.Tensor) -> None:
+            if (self := wrapper()) is not None and self._syncing:
+                after_backward(self._average)
+
+        for parameter in self.module.parameters():
+            if parameter.requires_grad and parameter._edge not in self._hooked:
+                self._hooked.add(parameter._edge)
+                parameter.register_hook(reached)
+
+    def _average(self) -> None:
+        group, self._averaged = world(), True
+        if group.size == 1:
+            return
+        parameters = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
+        ls.sync(*[p.grad for p in parameters if p.grad is not None])
+        shapes = digest([(p.dtype, p._type.shape) for p in parameters])
+        kinds = group.agree(f"backward(parameters {shapes})", bytes(map(_kind, parameters)))
+        dense: dict[ls.dtype, list[ls.Tensor]] = {}
+        with ls.no_grad():
+            for parameter, *found in zip(parameters, *kinds, strict=True):
+                if _DENSE in found:
+                    dense.setdefault(parameter.dtype.compute, []).append(parameter)
+                elif _SPARSE in found:
+                    parts = [
+                        part for part in group.agree("backward(sparse)", parameter.grad) if part is not None
+                    ]
+                    parameter.grad = sum(parts[1:], parts[0]) / group.size
+            for dtype, alike in dense.items():
+                _average_dense(alike, dtype)
+
+
+def _kind(parameter: ls.Tensor) -> int:
+    return _ABSENT if parameter.grad is None else _DENSE if parameter.grad.layout is ls.strided else _SPARSE
+
+
+def _average_dense(parameters: list[ls.Tensor], dtype: ls.dtype) -> None:
+    """All gradients travel as one message, and are then read where they arrived."""
+    bounds = list(itertools.pairwise(itertools.accumulate((p.numel() for p in parameters), initial=0)))
+    message = np.empty(bounds[-1][1], dtype.numpy)
+    for parameter, (start, stop) in zip(parameters, bounds, strict=True):
+        grad = parameter.grad.to_dense() if _kind(parameter) == _SPARSE else parameter.grad  # type: ignore[union-attr]
+        message[start:stop].reshape(parameter.shape)[...] = 0 if grad is None else peek(grad)
+    reduce_in_place(message, "SUM")
+    message.flags.writeable = False  # so that it is borrowed
+    for parameter, (start, stop) in zip(parameters, bounds, strict=True):
+        total = ls.from_numpy(message[start:stop].reshape(parameter.shape)).to(parameter.device)
+        parameter.grad = (total / world().size).to(parameter.dtype)
