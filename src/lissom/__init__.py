@@ -37,6 +37,7 @@ globals().update(_formats.BY_NAME)
 
 from lissom import nn, optim, utils  # noqa: E402  (they are written with the names above)
 from lissom.nn.quantized import quantize  # noqa: E402
+from lissom.serialization import load, save  # noqa: E402
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -64,6 +65,7 @@ __all__ = [
     "is_inference_mode_enabled",
     "layout",
     "linalg",
+    "load",
     "memory_format",
     "nested",
     "nn",
@@ -72,6 +74,7 @@ __all__ = [
     "profile",
     "quantize",
     "return_types",
+    "save",
     "set_grad_enabled",
     "set_num_threads",
     "sparse",

@@ -96,7 +96,7 @@ def _kernels(
     if stage.scan:
         return scan.kernels(stage, addressing)
     if stage.order:
-        return [sort.kernel(stage, addressing)]
+        return sort.kernels(stage, addressing, target)
     if stage.recurrence:
         return recurrence.kernels(stage, addressing, target)
     if stage.search:

@@ -124,9 +124,14 @@ def _tiled(store: Store, work: Int, addressing: Addressing, target: Target, leas
         return Kernel(
             tuple(grid), (replace(store.substituted(Substitution(values)), axes=tuple(tile)),), work
         )
-    beside = axes and any(reads_along(part.args[0], axes[-1]) for part in reductions)
-    tiling = _Tiling(axes, [store], target.task, WIDE if beside else least)
+    tiling = _Tiling(axes, [store], target.task, WIDE if _reduces_beside(axes, [store]) else least)
     return Kernel(tuple(tiling.outer), (tiling.apply(store),), work)
+
+
+def _reduces_beside(axes: Axes, stores: Sequence[Store]) -> bool:
+    """Whether a reduction reads along the last of `axes`, so that vectors should run along that."""
+    parts = expr.walk(*(store.value for store in stores if not store.axes), into_reductions=False)
+    return bool(axes) and any(part.kind == "reduce" and reads_along(part.args[0], axes[-1]) for part in parts)
 
 
 def _crossing_axis(store: Store, axes: Axes) -> Axis | None:
@@ -146,6 +151,15 @@ def put(store: Store, ordered: Axes, work: Int, addressing: Addressing, target: 
         return [_tiled(transforms.merge_own(store), work, addressing, target)]
     last = max(store.axes.index(axis) for axis in ordered) + 1
     inner = transforms.independent(store.axes)[1]
+    if (
+        last == len(store.axes)
+        and algebra.stride(store.index[0], store.axes[-1]) == 1
+        and not target.whole_tiles
+    ):
+        grid = [axis for axis in store.axes if axis not in ordered and axis not in inner]
+        serial = [axis for axis in store.axes[:-1] if axis not in grid]
+        # One run of neighbours cannot collide with itself, so it is written as vectors.
+        return [Kernel(tuple(grid), ir.loops(serial, [replace(store, axes=store.axes[-1:])]), work)]
     last = max([last, *(store.axes.index(axis) + 1 for axis in inner)])
     grid = [axis for axis in store.axes[:last] if axis not in ordered and axis not in inner]
     serial = [axis for axis in store.axes[:last] if axis not in grid]
@@ -170,7 +184,7 @@ class _Level:
         self, start: int, stores: Sequence[Store], addressing: Addressing, target: Target
     ) -> tuple[list[Axis], list[Store]]:
         axes, stores = _enclose(self.axes[start:], stores, addressing)
-        tiling = _Tiling(axes, stores, target.task)
+        tiling = _Tiling(axes, stores, target.task, WIDE if _reduces_beside(axes, stores) else 1)
         place: Int = 0
         count: Int = 1
         for axis in tiling.tile:
