@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from lissom.backends.stopping import Stopping
 from lissom.backends.timing import Outline
 from lissom.graph.panels import Panel
 from lissom.graph.symbolic import Graph
@@ -23,6 +24,7 @@ class Buffer:
     error: Callable[[], Exception] | None = None  # set if the value depends on a failed check
     flags: tuple[Any, ...] = ()  # checks that it depends on, whose results are still on the device
     derived: dict[Any, Buffer] | None = None  # copies in other layouts, made once
+    made_by: Outline | None = None
     borrowed = False  # the memory is someone else's, so it is never written in passing
 
     def is_exported(self) -> bool:
@@ -45,6 +47,7 @@ class Executable:
     listings: list[str] = field(default_factory=list)
     reuses: dict[int, int] = field(default_factory=dict)  # like `updates`, but a fresh buffer will do too
     outline: Outline | None = None
+    stopping: Stopping | None = None  # if a call that overwrites inputs can be cut short
 
 
 @dataclass

@@ -13,6 +13,7 @@ from lissom.graph.reductions import CHECKED
 from lissom.graph.simplify import simplify
 from lissom.shapes import algebra, sizes
 from lissom.shapes.assumptions import Assumptions
+from lissom.shapes.memo import MEMO
 from lissom.shapes.sizes import Shape
 
 Slot = tuple[int, int]  # a node's place in the walk, and a place in its sizes
@@ -53,6 +54,7 @@ def generalise(
     places = {node: place for place, node in enumerate(nodes)}
     order = topological(outputs)
     assumptions = Assumptions()
+    MEMO[assumptions] = None  # what follows this entry may mention the symbols
     symbols: dict[Node, Shape] = {}
     for node in sorted(order, key=lambda node: node.op is not LEAF):  # ties keep the older symbol
         values = enumerate(node.sig.sizes)
@@ -71,12 +73,16 @@ def generalise(
     for node in order:
         if node.op.featured and len(node.shape) > 1:
             size = assumptions.resolve(types[node].shape[-1])
-            if isinstance(size, algebra.Poly) and (node.op is LEAF or algebra.as_atom(size)):
+            if isinstance(size, algebra.Poly) and (not node.op.cheap or algebra.as_atom(size)):
                 for symbol in sorted(size.free - varying):
                     assumptions.equate(symbol.poly, assumptions.seen[symbol])
 
     while True:  # expanding may tie more sizes, which the nodes built before then do not show
         ties = assumptions.ties
+        # A tie changes a ragged size's total, which the types that were worked out before it still spell.
+        while MEMO and MEMO.popitem()[0] is not assumptions:
+            pass
+        MEMO[assumptions] = None
         resolved = {node: tuple(map(assumptions.resolve, symbols[node])) for node in order}
         graph, built, faults = _expand(nodes, order, resolved)
         if assumptions.ties == ties:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, TICKS_AN_INPUT, Node
-from lissom.runtime import callers
+from lissom.runtime import callers, lines
 from lissom.runtime.devices import LOCK
 from lissom.runtime.evaluate import evaluate, read, walk
 from lissom.runtime.program import references
@@ -17,7 +17,8 @@ BUDGET = (
     2048  # in ticks: one for each op, and one for each BYTES_A_TICK of memory that only pending work holds
 )
 
-CLOCK.patience = 2 * BUDGET
+
+lines.set_patience(2 * BUDGET)
 
 
 class _State(threading.local):
@@ -25,7 +26,6 @@ class _State(threading.local):
 
 
 _state = _State()
-_eager_blocks = 0
 _cut_paths: dict[tuple[callers.Site, ...], None] = {}
 _waiting_since: int | None = None
 
@@ -41,11 +41,9 @@ def eager() -> Iterator[None]:
 
 
 def _count_eager(change: int) -> None:
-    global _eager_blocks
     with LOCK:
         _state.eager += change
-        _eager_blocks += change
-        CLOCK.patience = -1 if _eager_blocks else 2 * BUDGET
+        lines.watch_every_op(change)
 
 
 def _weigh(node: Node) -> tuple[list[Node], int]:
@@ -68,6 +66,8 @@ def attend(node: Node) -> None:
     A loop is cut where it was cut before, so that every piece is the same program.
     """
     global _waiting_since
+    if CLOCK.patience < 0:
+        lines.note(node)
     if _state.eager:
         read(node)
         return

@@ -11,10 +11,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lissom.backends.interface import Backend, Buffer
+from lissom.backends.timing import Outline
 from lissom.graph import symbolic
 from lissom.graph.node import LEAF, UNSETTLED, Node, leaf
 from lissom.graph.panels import PANELS, Panel
-from lissom.runtime import counts, faults
+from lissom.runtime import causes, counts, faults, lines
 from lissom.runtime.devices import BACKENDS, LOCK
 from lissom.runtime.program import Program
 
@@ -108,9 +109,9 @@ def _collector_paused() -> Iterator[None]:
 _structures: dict[tuple[Any, ...], Structure] = {}
 
 
-def _run(nodes: list[Node]) -> Exception | None:
+def _run(nodes: list[Node], found: list[Outline] | None = None) -> Exception | None:
     """Computes pending roots, or gives the error that keeps one of their sizes unknown. The list becomes
-    their walk."""
+    their walk. Given `found`, it puts the program there and does not run it."""
     backend = BACKENDS[nodes[0].type.device]
     parts = walk(nodes)
     parts.append(backend)
@@ -120,7 +121,7 @@ def _run(nodes: list[Node]) -> Exception | None:
             roots = nodes[: parts[0]]
             failure = counts.settle(nodes)
             roots = [root for root in roots if root.sig.op is not LEAF]  # a count may have needed some
-            return failure or (_run(roots) if roots else None)
+            return failure or (_run(roots, found) if roots else None)
         if len(_structures) >= MOST_STRUCTURES:
             del _structures[next(iter(_structures))]
         structure = _structures[tuple(parts)] = Structure(nodes, parts[0])
@@ -131,12 +132,14 @@ def _run(nodes: list[Node]) -> Exception | None:
             structure.variants.clear()
         programs = structure.variants[held] = []
     for program in programs:
-        if program.run(nodes):
+        if program.run(nodes) if found is None else causes.offer(program.outline, nodes, found):
             return None
     with _collector_paused():
         program = structure.build(nodes, held, backend)
-    programs[MOST_PROGRAMS:] = [program]
-    if not program.run(nodes):
+    siblings, programs[MOST_PROGRAMS:] = programs[:], [program]
+    causes.note_build(program.outline, nodes, siblings, len(structure.variants) > 1)
+    lines.renew()
+    if not (program.run(nodes) if found is None else causes.offer(program.outline, nodes, found)):
         raise AssertionError("a new program's guards do not hold for the sizes that it was built from")
     return None
 
@@ -149,6 +152,15 @@ def evaluate(*roots: Node) -> None:
         if pending and _run(pending) and len(roots) > 1:
             for root in roots:
                 evaluate(root)
+
+
+def prepare(roots: list[Node]) -> Outline | None:
+    """The program that would compute these pending nodes, built if need be. It computes only counts."""
+    found: list[Outline] = []
+    with LOCK:
+        if failure := _run(roots, found):
+            raise failure
+    return found[0] if found else None
 
 
 def read(node: Node) -> Buffer:

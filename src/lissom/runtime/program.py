@@ -9,17 +9,15 @@ from typing import Any
 
 from lissom.backends.arguments import define
 from lissom.backends.interface import Backend, Buffer
+from lissom.backends.timing import Outline
 from lissom.counting import COUNTS
 from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, SCALAR, Node
 from lissom.graph.panels import Panel
 from lissom.graph.symbolic import Graph, slot_name
-from lissom.runtime import faults
+from lissom.runtime import faults, interrupts
+from lissom.runtime.lines import with_lines
 
 Packer = Callable[[Node, bool, Panel], Buffer]
-
-
-def _interrupted() -> Exception:
-    return RuntimeError("this tensor was being updated in place when its program was interrupted")
 
 
 def _spare(leaf: Node) -> Buffer | None:
@@ -42,6 +40,8 @@ class Program:
         COUNTS.programs += 1
         self.listings = executable.listings
         self.updates = executable.updates
+        self.outline = executable.outline or Outline(graph.steps, [], graph.guards)
+        self.outline.device = nodes[0].type.device.type  # type: ignore[union-attr]
 
         lines = []
         for place, node in enumerate(nodes):
@@ -70,17 +70,19 @@ class Program:
             elif number not in self.updates:
                 lines.append(f"out{number} = allocate({nbytes!r})")
         for number, source in self.updates.items():
-            lines.append(f"out{number} = writable(nodes, {leaves[source]}, {reads[nodes[leaves[source]]]})")
+            allowed = f"{reads[nodes[leaves[source]]]} if {interrupts.in_place(executable)} else -1"
+            lines.append(f"out{number} = writable(nodes, {leaves[source]}, {allowed})")
             inputs[source] = f"out{number}"
         updated = [f"out{number}" for number in (*self.updates, *reuses)]
-        lines += [f"error_{name}, {name}.error = {name}.error, interrupted" for name in updated]
-        lines.append(f"call({', '.join([*graph.names, *inputs, *scalars, *packed, *outputs])})")
-        lines += [f"{name}.error = error_{name}" for name in updated]
-        lines.append(f"counts.launches += {len(self.listings)}")
+        call = f"call({', '.join([*graph.names, *inputs, *scalars, *packed, *outputs])})"
+        lines.append("made_by = outline if clock.patience >= 0 else with_lines(outline, nodes)")
+        lines += [f"{name}.made_by = made_by" for name in outputs[: len(places)]]
         marking = f"mark(nodes, [{', '.join(outputs)}], [{', '.join(graph.names)}])"
-        lines.append(marking if graph.checks else f"if spoiled: {marking}")
+        commit = [marking if graph.checks else f"if spoiled: {marking}"]
         for place, name in zip(places, outputs, strict=False):
-            lines.append(f"nodes[{place}].become_leaf(nodes[{place}].type, {name})")
+            commit.append(f"nodes[{place}].become_leaf(nodes[{place}].type, {name})")
+        lines += interrupts.all_or_nothing(executable, updated, call, commit)
+        lines.append(f"counts.launches += {len(self.listings)}")
         made = " + ".join(f"{name}.nbytes" for name in outputs[: len(places)])
         lines += [f"clock.now += ({made}) // {BYTES_A_TICK}", "return True"]
 
@@ -96,7 +98,8 @@ class Program:
         names = {"allocate": backend.allocate, "call": executable.call, "pack": pack, "writable": writable}
         names |= {"mark": faults.Tracker(graph, backend, places).mark, "spoiled": faults.SPOILED}
         names |= {"spare": _spare, "references_to": sys.getrefcount}
-        names |= {"counts": COUNTS, "clock": CLOCK, "interrupted": _interrupted}
+        names |= {"counts": COUNTS, "clock": CLOCK, "outline": self.outline, "with_lines": with_lines}
+        names |= interrupts.names(executable)
         self.run = define("run", ["nodes"], lines, names)
 
 

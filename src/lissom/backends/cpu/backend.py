@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import os
 import struct
 from typing import Any
 
-from lissom.backends import arguments
+from lissom.backends import arguments, stopping
 from lissom.backends.cpu import kernel, machine, threads
 from lissom.backends.host import HostBuffer, HostMemory
 from lissom.backends.interface import Executable
@@ -88,10 +87,9 @@ class CpuBackend(HostMemory):
 
         # Only as many threads as a kernel has tasks use their scratch.
         users = ", ".join(dict.fromkeys(tasks for nbytes, tasks in scratch_bytes if nbytes != 0))
-        # An interrupt must not leave an input half updated.
-        slice_work = math.inf if planned.updates or planned.reuses else threads.SLICE_WORK
+        brief, final = stopping.point_of_no_return(planned, threads.SLICE_WORK)
         header = f"0, 0, arena + {sources.arena_bytes}, stride, pool.address, "
-        header += f"{ctypes.addressof(table)}, {len(planned.kernels)}, slice_work"
+        header += f"{ctypes.addressof(table)}, {len(planned.kernels)}, {final}"
         body = [
             "pool = backend.pool or backend.start_pool()",
             f"stride = {arguments.largest([nbytes for nbytes, _ in scratch_bytes])}",
@@ -104,6 +102,11 @@ class CpuBackend(HostMemory):
             "else:",
             f"    while pool.run({ctypes.addressof(frame)}): pass",
         ]
-        fill = struct.Struct("=7qd" + "".join(code for code, _ in words)).pack_into
-        names: dict[str, Any] = {"backend": self, "fill": fill, "frame": frame, "slice_work": slice_work}
-        return sources.executable(body, {**names, "kept_alive": (table, slot_arrays)})
+        fill = struct.Struct("=8q" + "".join(code for code, _ in words)).pack_into
+        names: dict[str, Any] = {"backend": self, "fill": fill, "frame": frame}
+        executable = sources.executable(body, {**names, "kept_alive": (table, slot_arrays)})
+        launches = len(planned.kernels)
+        executable.stopping = stopping.Stopping(
+            frame, brief, lambda: self.pool is not None and self.pool.finish(frame, launches)
+        )
+        return executable
