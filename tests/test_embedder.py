@@ -20,7 +20,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 import lissom as ls
-from lissom.models import CheckpointError, Embedder
+from lissom.models import BertConfig, BertEncoder, CheckpointError, Embedder
 
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 E5 = "intfloat/e5-small-v2"
@@ -48,8 +48,8 @@ def assert_agrees(model, **options):
     np.testing.assert_allclose(ours, oracle(model).encode(TEXTS, batch_size=2, **options), atol=1e-4, rtol=0)
 
 
-def save_tiny(folder, model_type="bert", head=(), **settings):
-    """A two-layer model with random weights and a cased vocabulary of letters, cut at 24 tokens."""
+def save_raw(folder, model_type="bert", kind=transformers.AutoModel, **settings):
+    """A two-layer model with random weights and a cased vocabulary of letters."""
     torch.manual_seed(0)
     letters = [*string.ascii_letters, "."]
     words = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", *letters, *(f"##{letter}" for letter in letters)]
@@ -58,15 +58,25 @@ def save_tiny(folder, model_type="bert", head=(), **settings):
     backend.post_processor = tokenizers.processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     specials = {f"{name.lower()}_token": f"[{name}]" for name in ("UNK", "PAD", "CLS", "SEP")}
     transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **specials).save_pretrained(folder / "raw")
-    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    sizes["hidden_dim" if model_type == "distilbert" else "intermediate_size"] = 48
     config = transformers.AutoConfig.for_model(
         model_type, vocab_size=len(words), max_position_embeddings=40, pad_token_id=1, **sizes, **settings
     )
-    encoder = transformers.AutoModel.from_config(config)
+    encoder = kind.from_config(config)
     for parameter in encoder.parameters():  # biases start at zero, which would hide a mix-up
         torch.nn.init.normal_(parameter, std=0.4)
     encoder.save_pretrained(folder / "raw")
-    steps = [modules.Transformer(str(folder / "raw"), max_seq_length=24), modules.Pooling(32), *head]
+    return folder / "raw"
+
+
+def save_tiny(folder, model_type="bert", head=(), **settings):
+    """The same with pooling and a `head`, cut at 24 tokens."""
+    steps = [
+        modules.Transformer(str(save_raw(folder, model_type, **settings)), max_seq_length=24),
+        modules.Pooling(32),
+        *head,
+    ]
     SentenceTransformer(modules=steps, device="cpu").save(str(folder / "model"), create_model_card=False)
     return folder / "model"
 
@@ -150,10 +160,36 @@ def test_dense_normalize_and_truncate_dim(tmp_path):
 
 @pytest.mark.parametrize(
     ("model_type", "activation"),
-    [("bert", "relu"), ("roberta", "gelu_new"), ("xlm-roberta", "silu"), ("camembert", "gelu_pytorch_tanh")],
+    [
+        ("bert", "relu"),
+        ("roberta", "gelu_new"),
+        ("xlm-roberta", "silu"),
+        ("camembert", "gelu_pytorch_tanh"),
+        ("mpnet", "gelu"),
+    ],
 )
 def test_architectures(tmp_path, model_type, activation):
     assert_agrees(save_tiny(tmp_path, model_type, hidden_act=activation))
+
+
+def test_a_plain_encoder_is_averaged(tmp_path):
+    assert_agrees(save_raw(tmp_path, "distilbert", transformers.AutoModelForMaskedLM))
+
+
+def test_mpnet_classes_every_distance_as_transformers_does():
+    encoder = BertEncoder(BertConfig("mpnet", 4, 4, 1, 1, 4, max_position_embeddings=514))
+    expected = transformers.models.mpnet.modeling_mpnet.MPNetEncoder.relative_position_bucket(
+        -torch.arange(-511, 512)
+    )
+    assert encoder.distance_classes.tolist() == expected.tolist()
+
+
+def test_quantized(pristine):
+    rounded = Embedder.from_pretrained(pristine, quantize="int16")
+    assert rounded.encoder.layers[0].query.mode == "int16"
+    np.testing.assert_allclose(
+        rounded.encode(TEXTS), Embedder.from_pretrained(pristine).encode(TEXTS), atol=5e-3
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
@@ -220,7 +256,7 @@ def test_long_texts_are_cut_where_sentence_transformers_cuts_them(pristine):
 @pytest.mark.parametrize(
     ("file", "changes", "named"),
     [
-        ("config.json", {"model_type": "mpnet"}, "model_type 'mpnet'"),
+        ("config.json", {"model_type": "t5"}, "model_type 't5'"),
         ("config.json", {"hidden_act": "mish"}, "'mish'"),
         ("config.json", {"position_embedding_type": "relative_key"}, "'relative_key'"),
         ("config.json", {"is_decoder": True}, "is_decoder"),
@@ -265,8 +301,9 @@ def test_damaged_and_missing_files_are_named(tiny, file):
     with pytest.raises(CheckpointError, match=f"{file} is "):
         Embedder.from_pretrained(tiny)
     (tiny / file).unlink()
-    with pytest.raises(CheckpointError, match=f"has no {file}"):
-        Embedder.from_pretrained(tiny)
+    if file != "modules.json":  # without it, the folder holds a plain encoder
+        with pytest.raises(CheckpointError, match=f"has no {file}"):
+            Embedder.from_pretrained(tiny)
 
 
 def test_a_cached_model_loads_without_the_hub_client_or_pytorch():

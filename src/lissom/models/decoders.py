@@ -38,8 +38,8 @@ class DecoderConfig:
 
 
 def _through(layer: nn.Linear, x: ls.Tensor) -> ls.Tensor:
-    """`layer(x)`, where the weight may be stored in 16 bits. It is then widened as it is read, which changes no
-    value and halves what a token reads from memory."""
+    """`layer(x)`, where the weight may be stored in 16 bits. It is then widened as it is read, which changes
+    no value and halves what a token reads from memory."""
     if type(layer) is nn.Linear and layer.weight.dtype is not x.dtype:
         return F.linear(x, layer.weight.to(x.dtype), layer.bias)
     return layer(x)

@@ -96,7 +96,7 @@ def load_weights(
         if array.dtype.name not in _FLOATS.values():
             raise CheckpointError(f"{stored} holds {array.dtype}; quantised weights are not supported")
         kept = narrow and array.ndim == 2 and array.itemsize == 2
-        array = np.require(array, None if kept else np.float32, "A")  # copies only to cast or to align
+        array = array if kept else array.astype(np.float32, copy=False)
         array.flags.writeable = False  # so that the tensor borrows it
         state[name] = ls.from_numpy(array) if array.flags.c_contiguous else ls.from_numpy(array.T).T
     module.load_state_dict(state, assign=True)
