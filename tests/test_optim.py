@@ -103,6 +103,9 @@ def rates(lib, build, resume_at=None):
         lambda s, o: s.CosineAnnealingLR(o, 6, 0.001),
         lambda s, o: s.CosineAnnealingWarmRestarts(o, 3, 2, 0.001),
         lambda s, o: s.CosineAnnealingWarmRestarts(o, 6),
+        lambda s, o: s.CyclicLR(o, 0.01, [0.1, 0.2], 3, 2, "triangular2"),
+        lambda s, o: s.CyclicLR(o, 0.01, 0.1, 4, mode="exp_range", gamma=0.9),
+        lambda s, o: s.CyclicLR(o, 0.01, 0.1, 2, scale_fn=lambda cycle: 1 / cycle, cycle_momentum=False),
         lambda s, o: s.OneCycleLR(o, [0.1, 0.2], 20),
         lambda s, o: s.OneCycleLR(
             o, 0.1, epochs=3, steps_per_epoch=7, three_phase=True, anneal_strategy="linear"
