@@ -11,9 +11,9 @@ from lissom.graph.elementwise import Arithmetic, result_dtype
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.devices import device
 from lissom.shapes.dtypes import dtype
-from lissom.shapes.memo import MEMO, WAITING, remember
+from lissom.shapes.memo import MEMO, TRACES, WAITING, remember
 from lissom.shapes.sizes import Shape
-from lissom.shapes.symint import is_unknown, settled
+from lissom.shapes.symint import is_unsettled, settled
 
 MOST_DIMENSIONS = 64
 
@@ -55,7 +55,7 @@ class PendingType(Type):
     shape = property(lambda self: tuple(map(settled, self._shape)))
     numel = property(lambda self: sizes.numel(self.shape))
     nbytes = property(lambda self: self.numel * self.dtype.itemsize)
-    unsettled = property(lambda self: any(map(is_unknown, self._shape)))
+    unsettled = property(lambda self: any(map(is_unsettled, self._shape)))
 
 
 def _overflows(shape: Shape) -> bool:
@@ -67,8 +67,8 @@ def type_of(dtype: dtype, shape: Shape, device: device | None) -> Type:
     found = MEMO.get(key)
     if found is None:
         shape = tuple(map(settled, shape))
-        if WAITING and any(map(is_unknown, shape)):
-            return PendingType(dtype, shape, device)
+        if WAITING and any(map(is_unsettled, shape)):
+            return remember(key, PendingType(dtype, shape, device))
         found = remember((dtype, shape, device), Type(dtype, shape, device))
     return found
 
@@ -122,8 +122,10 @@ class Signature:
 
     def __init__(self, op: Op, attrs: Any, values: Shape, arity: int, type: Type) -> None:
         self.op, self.attrs, self.sizes, self.type = op, attrs, values, type
-        if WAITING and (type.unsettled or any(map(is_unknown, values))):
+        if WAITING and (type.unsettled or any(map(is_unsettled, values))):
             self.token = UNSETTLED
+            for trace in list(TRACES.values()):
+                trace.signatures.append((self, arity))
             return
         structure = (op, attrs, arity, sizes.depths(values))
         token = _tokens.get(structure)

@@ -48,9 +48,10 @@ def slot_name(slot: Slot) -> str:
 
 
 def generalise(
-    nodes: Sequence[Node], outputs: Sequence[Node], pinned: set[Node], changing: set[Slot]
+    nodes: Sequence[Node], outputs: Sequence[Node], pinned: set[Node], changing: set[Slot] | None
 ) -> Graph:
-    """The most general form of `nodes`. Feature sizes are built in, except those in `changing`."""
+    """The most general form of `nodes`. Feature sizes are built in, except those in `changing`.
+    Given None, every dense size is built in."""
     places = {node: place for place, node in enumerate(nodes)}
     order = topological(outputs)
     assumptions = Assumptions()
@@ -68,7 +69,10 @@ def generalise(
         types[node] = signature(node.op, node.sig.attrs, symbols[node], *[types[x] for x in node.inputs]).type
 
     varying: set[algebra.Symbol] = set()
-    for place, dim in changing:
+    if changing is None:
+        for size in (size for node in order for size in symbols[node] if isinstance(size, algebra.Poly)):
+            assumptions.equate(size, assumptions.hint(size))
+    for place, dim in changing or ():
         varying |= algebra.free(assumptions.resolve(symbols[nodes[place]][dim]))
     for node in order:
         if node.op.featured and len(node.shape) > 1:

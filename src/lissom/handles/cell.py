@@ -8,25 +8,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lissom.backends.interface import Buffer
-from lissom.graph.node import BYTES_A_TICK, CLOCK, TICKS_AN_INPUT, Node, Type, leaf, type_of
+from lissom.graph import layout
+from lissom.graph.node import BYTES_A_TICK, CLOCK, TICKS_AN_INPUT, Node, Op, Type, const, leaf, type_of
 from lissom.handles.view import View
 from lissom.runtime.budget import attend
 from lissom.runtime.devices import BACKENDS, LOCK
 from lissom.runtime.evaluate import evaluate, read
 from lissom.runtime.program import references
 from lissom.shapes.devices import CPU, META
+from lissom.shapes.memo import TRACES
+from lissom.shapes.traced import current_trace
 
 _NO_DATA = Buffer()  # of the leaves on the meta device
 
 
 def upload(array: NDArray[Any], type: Type) -> Node:
     """A leaf with a copy of `array`, whose elements are in storage order."""
+    if TRACES and (trace := current_trace()):
+        return trace.upload(array, type)
     CLOCK.now += TICKS_AN_INPUT + array.nbytes // BYTES_A_TICK
+    return uploaded(array, type)
+
+
+def uploaded(array: NDArray[Any], type: Type) -> Node:
     return leaf(type, _NO_DATA if type.device is META else BACKENDS[type.device].upload(array))
 
 
+_BLANK = Op(
+    "blank",
+    lambda attrs, shape: (attrs[1], shape),
+    lambda attrs, shape: layout.expand(const(0, attrs[1]), shape),
+    placed=True,
+    featured=True,
+)
+
+
 def unfilled(type: Type) -> Node:
-    """A leaf that must be overwritten in full before anything reads it."""
+    """A value that must be overwritten in full before anything reads it."""
+    if TRACES and current_trace():
+        return _BLANK((type.device, type.dtype), type.shape)
     CLOCK.now += int(type.nbytes) // BYTES_A_TICK
     return leaf(type, BACKENDS[type.device].allocate(int(type.nbytes)))
 
@@ -105,6 +125,8 @@ class Cell:
 
     def share(self) -> None:
         """Gets the memory ready to be handed out."""
+        if TRACES and (trace := current_trace()):
+            trace.give_up("it shares a tensor's memory")
         if not self.shared:
             with LOCK:
                 if self.readers:
@@ -116,6 +138,8 @@ class Cell:
                 self.shared = True
 
     def snapshot(self, view: View | None) -> Node:
+        if TRACES and (trace := current_trace()) and (node := trace.tensors.snapshots.get(self)):
+            return view.of(node) if view else node
         if view and is_plain(view) and view.type.device is CPU and view.type.nbytes <= view.root.nbytes:
             return upload(host_array(self.node, view), view.type)
         CLOCK.now += self.node.type.nbytes // BYTES_A_TICK

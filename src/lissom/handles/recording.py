@@ -16,10 +16,11 @@ from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.view import View
 from lissom.shapes import dtypes, formats, names, strides
 from lissom.shapes.devices import CPU
-from lissom.shapes.memo import MEMO, remember
+from lissom.shapes.memo import MEMO, TRACES, remember
 from lissom.shapes.sizes import Shape, same_shape
 from lissom.shapes.strides import Strides
 from lissom.shapes.symint import is_unknown, settled
+from lissom.shapes.traced import current_trace
 
 _SCALARS = {
     kind: signature(SCALAR, dtype, ())
@@ -35,6 +36,8 @@ def operand(value: Any) -> Node:
     if sig is None:
         if type(value) is Node:
             return value
+        if TRACES and (trace := current_trace()) and (node := trace.scalar(value)):
+            return node
         if isinstance(value, np.ndarray):
             return upload(value, type_of(dtypes.from_numpy(value.dtype), value.shape, CPU))
         if is_unknown(value) and value >= 0:

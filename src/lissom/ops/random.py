@@ -16,7 +16,9 @@ from lissom.handles.tensor import Tensor
 from lissom.ops.creation import placement, tensor
 from lissom.ops.registry import FUNCTIONS, utility
 from lissom.shapes.dtypes import dtype, float64, int32, int64, uint8
+from lissom.shapes.memo import TRACES
 from lissom.shapes.sizes import Shape
+from lissom.shapes.traced import current_trace
 
 _ALL_BITS = (1 << 64) - 1
 _STATE = struct.Struct("<QQ")
@@ -65,8 +67,13 @@ class Generator:
         return self
 
     def next_key(self) -> int:
+        if TRACES and (trace := current_trace()):
+            return trace.draw(self)
+        return self._advance()
+
+    def _advance(self, calls: int = 1) -> int:
         with self._lock:
-            self._calls = calls = self._calls + 1 & _ALL_BITS
+            self._calls = calls = self._calls + calls & _ALL_BITS
         return _scramble(_scramble(self._seed) + calls * 0x9E3779B97F4A7C15 & _ALL_BITS) - (1 << 63)
 
 

@@ -12,6 +12,8 @@ from lissom.runtime import callers, lines
 from lissom.runtime.devices import LOCK
 from lissom.runtime.evaluate import evaluate, read, walk
 from lissom.runtime.program import references
+from lissom.shapes.memo import TRACES
+from lissom.shapes.traced import current_trace
 
 BUDGET = (
     2048  # in ticks: one for each op, and one for each BYTES_A_TICK of memory that only pending work holds
@@ -38,6 +40,10 @@ def eager() -> Iterator[None]:
         yield
     finally:
         _count_eager(-1)
+
+
+def is_eager() -> bool:
+    return bool(_state.eager)
 
 
 def _count_eager(change: int) -> None:
@@ -68,6 +74,9 @@ def attend(node: Node) -> None:
     global _waiting_since
     if CLOCK.patience < 0:
         lines.note(node)
+    if TRACES and (trace := current_trace()):
+        trace.check_length()
+        return
     if _state.eager:
         read(node)
         return

@@ -6,11 +6,12 @@ import contextlib
 import gc
 import operator
 import sys
+import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lissom.backends.interface import Backend, Buffer
+from lissom.backends.interface import Buffer
 from lissom.backends.timing import Outline
 from lissom.graph import symbolic
 from lissom.graph.node import LEAF, UNSETTLED, Node, leaf
@@ -18,9 +19,29 @@ from lissom.graph.panels import PANELS, Panel
 from lissom.runtime import causes, counts, faults, lines
 from lissom.runtime.devices import BACKENDS, LOCK
 from lissom.runtime.program import Program
+from lissom.shapes.memo import TRACES
+from lissom.shapes.traced import current_trace
 
 MOST_STRUCTURES = 1024
 MOST_PROGRAMS = 32  # for one structure
+
+
+class _Settings(threading.local):
+    static = 0
+
+
+SETTINGS = _Settings()
+
+
+@contextlib.contextmanager
+def static_shapes() -> Iterator[None]:
+    """Work that is read inside the block gets programs with every dense size built in. They can be faster,
+    but each new size compiles again."""
+    SETTINGS.static += 1
+    try:
+        yield
+    finally:
+        SETTINGS.static -= 1
 
 
 def walk(nodes: list[Node]) -> list[Any]:
@@ -60,6 +81,7 @@ class Structure:
             tuple([size if isinstance(size, int) else None for size in node.sig.sizes]) for node in nodes
         ]
         self.changing: set[symbolic.Slot] = set()
+        self.is_used = False
 
     def held(self, nodes: Sequence[Node]) -> tuple[bool, ...]:
         """For each pending node, whether anything outside the graph refers to it."""
@@ -81,17 +103,25 @@ class Structure:
                 outputs.add(places[node])
         return sorted(outputs), pinned
 
-    def build(self, nodes: Sequence[Node], held: Sequence[bool], backend: Backend) -> Program:
+    def build(self, nodes: Sequence[Node], held: tuple[bool, ...]) -> Program:
+        """A new program, which takes the place of the oldest if there are too many."""
         for place, (node, first) in enumerate(zip(nodes, self.first_sizes, strict=True)):
             sizes = enumerate(zip(node.sig.sizes, first, strict=True))
             self.changing.update(
                 (place, dim) for dim, (now, then) in sizes if isinstance(now, int) and now != then
             )
-        outputs, pinned = self.kept(nodes, held)
-        graph = symbolic.generalise(
-            nodes, [nodes[place] for place in outputs], {nodes[place] for place in pinned}, self.changing
-        )
-        return Program(nodes, outputs, graph, backend, packed)
+        places, pinned = self.kept(nodes, held)
+        outputs, changing = [nodes[place] for place in places], None if SETTINGS.static else self.changing
+        with _collector_paused():
+            graph = symbolic.generalise(nodes, outputs, {nodes[place] for place in pinned}, changing)
+            program = Program(nodes, places, graph, BACKENDS[nodes[0].type.device], packed)
+        siblings = self.variants.pop(held, [])
+        if len(self.variants) >= MOST_PROGRAMS:
+            del self.variants[next(iter(self.variants))]
+        self.variants[held] = [*siblings[1 - MOST_PROGRAMS :], program]
+        causes.note_build(program.outline, nodes, siblings, len(self.variants) > 1)
+        lines.renew()
+        return program
 
 
 @contextlib.contextmanager
@@ -109,45 +139,63 @@ def _collector_paused() -> Iterator[None]:
 _structures: dict[tuple[Any, ...], Structure] = {}
 
 
+def _key(nodes: list[Node]) -> tuple[Any, ...]:
+    parts = walk(nodes)
+    parts += BACKENDS[nodes[0].type.device], SETTINGS.static > 0 and "static"
+    return tuple(parts)
+
+
+def _admit(key: tuple[Any, ...], nodes: Sequence[Node]) -> Structure:
+    """A new structure. If the cache is full, it replaces the oldest that has not run since its last turn."""
+    while len(_structures) >= MOST_STRUCTURES:
+        oldest = next(iter(_structures))
+        structure = _structures.pop(oldest)
+        if structure.is_used:
+            structure.is_used, _structures[oldest] = False, structure
+    structure = _structures[key] = Structure(nodes, key[0])
+    return structure
+
+
 def _run(nodes: list[Node], found: list[Outline] | None = None) -> Exception | None:
     """Computes pending roots, or gives the error that keeps one of their sizes unknown. The list becomes
     their walk. Given `found`, it puts the program there and does not run it."""
-    backend = BACKENDS[nodes[0].type.device]
-    parts = walk(nodes)
-    parts.append(backend)
-    structure = _structures.get(tuple(parts))
+    key = _key(nodes)
+    structure = _structures.get(key)
     if structure is None:
-        if UNSETTLED in parts:
-            roots = nodes[: parts[0]]
+        if UNSETTLED in key:
+            roots = nodes[: key[0]]
             failure = counts.settle(nodes)
             roots = [root for root in roots if root.sig.op is not LEAF]  # a count may have needed some
             return failure or (_run(roots, found) if roots else None)
-        if len(_structures) >= MOST_STRUCTURES:
-            del _structures[next(iter(_structures))]
-        structure = _structures[tuple(parts)] = Structure(nodes, parts[0])
+        structure = _admit(key, nodes)
+    structure.is_used = True
     held = structure.held(nodes) if structure.pending else ()
-    programs = structure.variants.get(held)
-    if programs is None:
-        if len(structure.variants) >= MOST_PROGRAMS:
-            structure.variants.clear()
-        programs = structure.variants[held] = []
-    for program in programs:
+    for program in structure.variants.get(held, ()):
         if program.run(nodes) if found is None else causes.offer(program.outline, nodes, found):
             return None
-    with _collector_paused():
-        program = structure.build(nodes, held, backend)
-    siblings, programs[MOST_PROGRAMS:] = programs[:], [program]
-    causes.note_build(program.outline, nodes, siblings, len(structure.variants) > 1)
-    lines.renew()
+    program = structure.build(nodes, held)
     if not (program.run(nodes) if found is None else causes.offer(program.outline, nodes, found)):
         raise AssertionError("a new program's guards do not hold for the sizes that it was built from")
     return None
+
+
+def program_for(nodes: list[Node]) -> Program:
+    """The program that stores these roots and nothing else. The list becomes their walk."""
+    key = _key(nodes)
+    structure = _structures.get(key) or _admit(key, nodes)
+    held = (False,) * len(structure.pending)
+    for program in structure.variants.get(held, ()):
+        if not causes.failed_guard(program.outline, nodes):
+            return program
+    return structure.build(nodes, held)
 
 
 def evaluate(*roots: Node) -> None:
     """Turns `roots`, which are distinct and on one device, into leaves. One whose size depends on a failed
     check stays pending, and raises the error when it is read."""
     with LOCK:
+        if TRACES and current_trace():  # its work runs as one program
+            return
         pending = [root for root in roots if root.sig.op is not LEAF]
         if pending and _run(pending) and len(roots) > 1:
             for root in roots:
@@ -165,6 +213,8 @@ def prepare(roots: list[Node]) -> Outline | None:
 
 def read(node: Node) -> Buffer:
     """The node's value. Raises the error of any failed check that it depends on."""
+    if TRACES and (trace := current_trace()):
+        trace.reads(node)
     if node.sig.op is not LEAF:
         with LOCK:
             failure = node.sig.op is not LEAF and _run([node])  # another thread may have got there first

@@ -43,48 +43,9 @@ class Program:
         self.outline = executable.outline or Outline(graph.steps, [], graph.guards)
         self.outline.device = nodes[0].type.device.type  # type: ignore[union-attr]
 
-        lines = []
-        for place, node in enumerate(nodes):
-            if node.sig.sizes:
-                slots = "".join(f"{slot_name((place, dim))}, " for dim in range(len(node.sig.sizes)))
-                lines.append(f"{slots}= nodes[{place}].sig.sizes")
-        lines += [f"if not ({guard}): return False" for guard in graph.guards]
-
-        leaves = [place for place, node in enumerate(nodes) if node.op is LEAF]
-        inputs = [f"nodes[{place}].data" for place in leaves]
-        scalars = [f"nodes[{place}].data" for place, node in enumerate(nodes) if node.op is SCALAR]
-        packed = [
-            f"pack(nodes[{leaves[number]}], {transposed}, {panel})"
-            for number, transposed, panel in executable.packed
-        ]
-        outputs = [f"out{number}" for number in range(len(executable.output_bytes))]
-        reads = Counter(source for node in nodes for source in node.inputs)
-        reuses = {new: old for new, old in executable.reuses.items() if new < len(places)}
-        for number, nbytes in enumerate(executable.output_bytes):
-            if number in reuses:
-                place = leaves[reuses[number]]
-                spare = (
-                    f"references_to(nodes[{place}]) == {reads[nodes[place]] + 2} and spare(nodes[{place}])"
-                )
-                lines.append(f"out{number} = {spare} or allocate({nbytes!r})")
-            elif number not in self.updates:
-                lines.append(f"out{number} = allocate({nbytes!r})")
-        for number, source in self.updates.items():
-            allowed = f"{reads[nodes[leaves[source]]]} if {interrupts.in_place(executable)} else -1"
-            lines.append(f"out{number} = writable(nodes, {leaves[source]}, {allowed})")
-            inputs[source] = f"out{number}"
-        updated = [f"out{number}" for number in (*self.updates, *reuses)]
-        call = f"call({', '.join([*graph.names, *inputs, *scalars, *packed, *outputs])})"
-        lines.append("made_by = outline if clock.patience >= 0 else with_lines(outline, nodes)")
-        lines += [f"{name}.made_by = made_by" for name in outputs[: len(places)]]
-        marking = f"mark(nodes, [{', '.join(outputs)}], [{', '.join(graph.names)}])"
-        commit = [marking if graph.checks else f"if spoiled: {marking}"]
-        for place, name in zip(places, outputs, strict=False):
-            commit.append(f"nodes[{place}].become_leaf(nodes[{place}].type, {name})")
-        lines += interrupts.all_or_nothing(executable, updated, call, commit)
-        lines.append(f"counts.launches += {len(self.listings)}")
-        made = " + ".join(f"{name}.nbytes" for name in outputs[: len(places)])
-        lines += [f"clock.now += ({made}) // {BYTES_A_TICK}", "return True"]
+        self.guards, self.tracker = graph.guards, faults.Tracker(graph, backend, places)
+        self._executable, self._sizes, self._kept = executable, graph.names, len(places)
+        self._checks = bool(graph.checks)
 
         def writable(nodes: Sequence[Node], place: int, reads: int) -> Buffer:
             """The leaf's own buffer if only this graph holds it, else a copy."""
@@ -96,11 +57,63 @@ class Program:
 
         names: dict[str, Any]
         names = {"allocate": backend.allocate, "call": executable.call, "pack": pack, "writable": writable}
-        names |= {"mark": faults.Tracker(graph, backend, places).mark, "spoiled": faults.SPOILED}
+        names |= {"mark": self.tracker.mark, "spoiled": faults.SPOILED}
         names |= {"spare": _spare, "references_to": sys.getrefcount}
         names |= {"counts": COUNTS, "clock": CLOCK, "outline": self.outline, "with_lines": with_lines}
         names |= interrupts.names(executable)
-        self.run = define("run", ["nodes"], lines, names)
+        self.names = names  # what the lines of `calling` use
+
+        lines = []
+        for place, node in enumerate(nodes):
+            if node.sig.sizes:
+                slots = "".join(f"{slot_name((place, dim))}, " for dim in range(len(node.sig.sizes)))
+                lines.append(f"{slots}= nodes[{place}].sig.sizes")
+        lines += [f"if not ({guard}): return False" for guard in graph.guards]
+        lines.append("made_by = outline if clock.patience >= 0 else with_lines(outline, nodes)")
+        reads = Counter(source for node in nodes for source in node.inputs)
+        lines += self.calling(
+            [(place, reads[node]) for place, node in enumerate(nodes) if node.op is LEAF],
+            [f"nodes[{place}].data" for place, node in enumerate(nodes) if node.op is SCALAR],
+            [f"nodes[{at}].become_leaf(nodes[{at}].type, out{number})" for number, at in enumerate(places)],
+        )
+        self.run = define("run", ["nodes"], [*lines, "return True"], dict(names))
+
+    def calling(self, leaves: Sequence[tuple[int, int]], scalars: list[str], commit: list[str]) -> list[str]:
+        """The lines that fill `out0`, `out1` and so on, and then `commit` them.
+
+        Each leaf is given as its place in `nodes`, and the number of references to it that will have no more
+        use for its value. If it has any others, its buffer is left alone.
+        """
+        executable, lines = self._executable, []
+        inputs = [f"nodes[{place}].data" for place, _ in leaves]
+        packed = [
+            f"pack(nodes[{leaves[number][0]}], {transposed}, {panel})"
+            for number, transposed, panel in executable.packed
+        ]
+        outputs = [f"out{number}" for number in range(len(executable.output_bytes))]
+        reuses = {new: old for new, old in executable.reuses.items() if new < self._kept}
+        for number, nbytes in enumerate(executable.output_bytes):
+            if number in reuses:
+                place, reads = leaves[reuses[number]]
+                spare = f"references_to(nodes[{place}]) == {reads + 2} and spare(nodes[{place}])"
+                lines.append(f"out{number} = {spare} or allocate({nbytes!r})")
+            elif number not in self.updates:
+                lines.append(f"out{number} = allocate({nbytes!r})")
+        for number, source in self.updates.items():
+            place, reads = leaves[source]
+            lines.append(
+                f"out{number} = writable(nodes, {place}, {reads} if {interrupts.in_place(executable)} else -1)"
+            )
+            inputs[source] = f"out{number}"
+        updated = [f"out{number}" for number in (*self.updates, *reuses)]
+        call = f"call({', '.join([*self._sizes, *inputs, *scalars, *packed, *outputs])})"
+        lines += [f"{name}.made_by = made_by" for name in outputs[: self._kept]]
+        marking = f"mark(nodes, [{', '.join(outputs)}], [{', '.join(self._sizes)}])"
+        commit = [marking if self._checks else f"if spoiled: {marking}", *commit]
+        lines += interrupts.all_or_nothing(executable, updated, call, commit)
+        lines.append(f"counts.launches += {len(self.listings)}")
+        made = " + ".join(f"{name}.nbytes" for name in outputs[: self._kept])
+        return [*lines, f"clock.now += ({made}) // {BYTES_A_TICK}"]
 
 
 _OWN = next(map(sys.getrefcount, [object()]))

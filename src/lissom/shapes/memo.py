@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 MEMO: dict[Any, Any] = {}
-WAITING: dict[int, Any] = {}  # weak references to the counts that are still unknown
+WAITING: dict[int, Any] = {}  # weak references to the counts that are still unknown, and traces
+TRACES: dict[int, Any] = {}  # what `lissom.compile` is tracing now, by thread
 
 _MOST_ENTRIES = 1 << 15
 _MOST_ROWS = 1 << 21
@@ -19,7 +20,7 @@ def _unsettled(part: Any) -> bool:
 
 
 def remember(key: Any, value: T) -> T:
-    if WAITING and (_unsettled(value) or _unsettled(key)):
+    if WAITING and not TRACES and (_unsettled(value) or _unsettled(key)):
         return value  # an unknown size holds the tensors that it counts
     if len(MEMO) >= _MOST_ENTRIES:
         forget()
@@ -39,3 +40,11 @@ def forget() -> None:
     global _rows
     _rows = 0
     MEMO.clear()
+
+
+def forget_since(mark: object) -> None:
+    """Drops the key `mark` and all that came after it. A trace's entries would keep its tensors alive."""
+    if mark not in MEMO:
+        forget()
+    while mark in MEMO:
+        MEMO.popitem()

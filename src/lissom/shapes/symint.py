@@ -1,4 +1,4 @@
-"""Sizes that depend on values which have not been computed yet."""
+"""Sizes that are not known yet: those that depend on values, and those that `lissom.compile` traces."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from lissom.shapes import algebra, memo
 from lissom.shapes.algebra import Int, Substitution, Symbol
+from lissom.shapes.proxy import Traced
 
 
 class Count:
@@ -21,6 +22,8 @@ class Count:
     """
 
     __slots__ = ("__weakref__", "fetch", "node", "source", "symbol", "value")
+    script = None
+    tied: frozenset[Count] = frozenset()
 
     def __init__(self, source: Any, node: Any, fetch: Callable[[Any], int], most: int | None = None) -> None:
         self.source, self.node, self.fetch = source, node, fetch
@@ -49,9 +52,10 @@ class Count:
 
 
 class SymInt:
-    """An integer that may not have been computed yet, such as the length of `x[mask]`.
+    """An integer that may not be known yet: the length of `x[mask]`, or a size inside `lissom.compile`.
 
-    `+ - * // %`, `sym_min` and `sym_max` keep it symbolic. Anything else that needs its value computes it.
+    `+ - * // %`, `sym_min` and `sym_max` keep it symbolic. Anything else that needs its value computes it, or
+    inside `lissom.compile` adds a guard.
     """
 
     __slots__ = ("counts", "formula")
@@ -66,11 +70,19 @@ class SymInt:
 
     def _reduced(self) -> Int:
         """The formula with the counts that are known by now put in."""
-        known = {count.symbol: count.value for count in self.counts if count.value is not None}
-        if known:
-            counts = frozenset(count for count in self.counts if count.symbol not in known)
-            self.formula, self.counts = Substitution(known)(self.formula), counts  # type: ignore[arg-type]
+        for count in self.counts:
+            if count.value is not None:
+                formula = Substitution({count.symbol: count.value})(self.formula)
+                self.formula, self.counts = formula, _used(self.counts | count.tied, formula)
+                return self._reduced()
         return self.formula
+
+    @property
+    def script(self) -> Any:
+        """The trace's script, if the value is symbolic and depends on no tensor's values."""
+        self._reduced()
+        scripts = {count.script for count in self.counts}
+        return scripts.pop() if len(scripts) == 1 else None
 
     def is_symbolic(self) -> bool:
         """Whether the value is still unknown."""
@@ -79,8 +91,10 @@ class SymInt:
     unsettled = property(is_symbolic)
 
     def static_value(self) -> int:
-        """The value, computed now if need be."""
+        """The value, computed now if need be. Inside `lissom.compile` this adds a guard."""
         if self.is_symbolic():
+            if self.script:
+                return self.script.pinned(self)
             for count in self.counts:
                 count.compute()
         return self._reduced()  # type: ignore[return-value]
@@ -98,6 +112,15 @@ class SymInt:
 
     def __pos__(self) -> Any:
         return self
+
+    def __abs__(self) -> Any:
+        return sym_max(self, -self)
+
+    def __invert__(self) -> Any:
+        return -self - 1
+
+    def __repr__(self) -> str:
+        return repr(self.formula if self.script else self.static_value())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.static_value(), dtype)
@@ -123,14 +146,29 @@ class Unknown(SymInt):
 _KINDS = (SymInt, Unknown)
 
 
+def _used(counts: frozenset[Count], formula: Int) -> frozenset[Count]:
+    symbols = algebra.free(formula)
+    return frozenset([count for count in counts if count.symbol in symbols])
+
+
 def is_unknown(size: Any) -> bool:
     return type(size) in _KINDS and size.is_symbolic()
+
+
+def is_counted(size: Any) -> bool:
+    """Whether a size depends on values that have not been computed. Asking of a traced one costs a guard."""
+    return is_unknown(size) and not size.script
+
+
+def is_unsettled(size: Any) -> bool:
+    """`is_unknown`, for a size that may be ragged."""
+    return type(size) is not int and (size._script.open if type(size) is Traced else is_unknown(size))
 
 
 def settled(size: Any) -> Any:
     """`size` as shapes hold it: a plain int if it is known."""
     if type(size) not in _KINDS:
-        return size
+        return size._value if type(size) is Traced and not size._script.open else size
     if not size.is_symbolic():
         return size.formula
     return size if type(size) is Unknown else Unknown(size.formula, size.counts)
@@ -145,7 +183,7 @@ def shown(size: Any) -> Any:
 
 def surely_equal(a: Any, b: Any) -> bool:
     """Whether two sizes are known to be equal. It computes nothing, so False means "no or unknown"."""
-    return bool(_formula(a) == _formula(b))
+    return a is b or bool(_formula(a) == _formula(b))
 
 
 def _formula(value: Any) -> Any:
@@ -156,18 +194,25 @@ def _plain(value: Any) -> Any:
     return value.static_value() if isinstance(value, SymInt) else value
 
 
-def _combine(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    if hasattr(a, "_type") or hasattr(b, "_type"):  # a tensor takes the size as it is
+def _beyond_algebra(function: Callable[..., Any], *args: Any) -> Any:
+    """A trace notes the call for its replays. Any other size is computed."""
+    if any(hasattr(type(arg), "_read") for arg in args):  # a tensor takes the size as it is
         return NotImplemented
+    args = tuple([arg if type(arg) in _KINDS and arg.script else _plain(arg) for arg in args])
+    script = next((arg.script for arg in args if type(arg) in _KINDS), None)
+    if script and all(isinstance(arg, (int, float, complex, np.ndarray, np.generic)) for arg in args):
+        return script.apply(function, *args)
+    return function(*map(_plain, args))
+
+
+def _combine(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     if not (isinstance(a, int) and isinstance(b, int)):
-        return function(_plain(a), _plain(b))
+        return _beyond_algebra(function, a, b)
     if function in (operator.floordiv, operator.mod) and not b:
         raise ZeroDivisionError("integer division or modulo by zero")
     formula = function(_formula(a), _formula(b))
     parts: list[Any] = [part for part in (a, b) if type(part) in _KINDS]
-    counts = frozenset(
-        count for part in parts for count in part.counts if count.symbol in algebra.free(formula)
-    )
+    counts = _used(parts[0].counts | parts[-1].counts, formula)
     if all(type(part) is Unknown for part in parts):
         return Unknown(formula, counts) if counts else formula
     return SymInt(formula, counts)
@@ -190,12 +235,24 @@ def _any_symbolic(a: Any, b: Any) -> bool:
 def _comparison(relation: Callable[[Any, Any], bool]) -> Callable[[SymInt, Any], Any]:
     def compare(self: SymInt, other: Any) -> Any:
         if not isinstance(other, int):
-            return relation(self.static_value(), other) if isinstance(other, float) else NotImplemented
-        gap = _formula(self) - _formula(other)
+            return _beyond_algebra(relation, self, other) if isinstance(other, float) else NotImplemented
+        a, b = self._reduced(), _formula(other)
+        gap = a - b
+        if isinstance(gap, int):
+            return relation(gap, 0)
         low = 1 if algebra.never_negative(gap - 1) else 0 if algebra.never_negative(gap) else -1
         high = -1 if algebra.never_negative(-gap - 1) else 0 if algebra.never_negative(-gap) else 1
         answers = {relation(sign, 0) for sign in range(low, high + 1)}
-        return answers.pop() if len(answers) == 1 else relation(self.static_value(), _plain(other))
+        if len(answers) == 1:
+            return answers.pop()
+        script = SymInt(a, self.counts | other.counts if type(other) in _KINDS else self.counts).script
+        if not script:
+            return relation(self.static_value(), _plain(other))
+        if relation(-1, 0) == relation(1, 0):
+            return script.decide(a, "==", b) == relation(0, 0)
+        if relation(0, 0) == relation(1, 0):
+            return script.decide(a, "<", b) == relation(-1, 0)
+        return script.decide(b, "<", a) == relation(1, 0)
 
     return compare
 
@@ -214,7 +271,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 for _name in ("add", "sub", "mul", "floordiv", "mod"):
     _attach(_name, functools.partial(_combine, getattr(operator, _name)))
 for _name in ("truediv", "pow", "lshift", "rshift", "and", "or", "xor"):
-    _attach(_name, _computing(getattr(operator, f"__{_name}__")))
-_attach("divmod", _computing(divmod))
-for _name in ("float", "abs", "invert", "round", "floor", "ceil", "trunc", "repr", "format"):
+    _attach(_name, functools.partial(_beyond_algebra, getattr(operator, f"__{_name}__")))
+_attach("divmod", functools.partial(_beyond_algebra, divmod))
+for _name in ("float", "round", "floor", "ceil", "trunc", "format"):
     setattr(SymInt, f"__{_name}__", _computing(getattr(int, f"__{_name}__")))
