@@ -78,6 +78,7 @@ ALIKE = {
     "dense first": (lambda a, x: x @ a, (2, 3, 5)),
     "batches": (lambda a, x: a.matmul(x), (2, 4, 3)),
     "addmm": (lambda a, x, bias: bias.addmm(a, x, beta=0.5, alpha=2), (4, 3), (3,)),
+    "chosen": (lambda a: a.index_select(1, a.new_tensor([3, 3, 0]).long()),),
     "row": (lambda a: a[2],),
 }
 

@@ -16,6 +16,8 @@ from lissom.graph.reductions import checked
 from lissom.handles.reading import peek
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
+from lissom.ops.creation import arange
+from lissom.ops.searching import searchsorted
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, formats, sizes
 from lissom.shapes.dtypes import bool_, int32, int64
@@ -90,6 +92,15 @@ def summed(leading: Shape, coordinates: Sequence[Node], values: Node) -> Node:
     """`added`, to zeros."""
     start = zeros(values.dtype.compute, (*leading, *values.shape[1:]))
     return added(start, coordinates, values).cast(values.dtype)
+
+
+def matches(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    """Every pair of positions at which two vectors of indices are equal."""
+    keys, order = right.long().sort()
+    first, stop = (searchsorted(keys, left.long(), right=side) for side in (False, True))
+    counts = stop - first
+    chosen = arange(left.shape[0], device=left.device).repeat_interleave(counts)
+    return chosen, order[arange(chosen.shape[0], device=left.device) + (stop - counts.cumsum(0))[chosen]]
 
 
 def _line_numbers(_: Any, lines: Shape) -> Node:

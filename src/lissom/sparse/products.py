@@ -15,14 +15,12 @@ from lissom.graph.reductions import reduce
 from lissom.handles.diverting import NotDense
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
-from lissom.ops.creation import arange
 from lissom.ops.products import check_same_dtype
 from lissom.ops.registry import check_tensor
 from lissom.shapes import sizes
 from lissom.shapes.formats import CSR
 from lissom.shapes.sizes import Shape
-from lissom.sparse.building import in_layout
-from lissom.sparse.pattern import Pattern, entry_count, picked, summed
+from lissom.sparse.pattern import Pattern, entry_count, matches, picked, summed
 from lissom.sparse.tensor import SparseTensor, assemble, check_sparse, op_form
 
 
@@ -84,12 +82,9 @@ def _times_sparse(a: SparseTensor, b: SparseTensor) -> SparseTensor:
     if a.shape[1] != b.shape[0]:
         raise RuntimeError(f"matmul: shapes {list(a.shape)} and {list(b.shape)} cannot be multiplied")
     check_same_dtype("matmul", a._type, b._type)
-    b = in_layout(b, CSR)
-    (rows, inner), starts = a._pattern.coordinates, b.crow_indices().long()
-    counts = starts[1:][inner] - starts[inner]
-    left = arange(a._nnz(), device=a.device).repeat_interleave(counts)
-    right = arange(left.shape[0], device=a.device) + (starts[inner] + counts - counts.cumsum(0))[left]
-    pattern = Pattern((a.shape[0], b.shape[1]), (rows[left], b._pattern.coordinates[1][right]))
+    (rows, inner), (same, columns) = a._pattern.coordinates, b._pattern.coordinates
+    left, right = matches(inner, same)
+    pattern = Pattern((a.shape[0], b.shape[1]), (rows[left], columns[right]))
     merging = pattern.merging(a.layout)
     return assemble(merging.pattern, merging.merged(a._entries[left] * b._entries[right]))
 

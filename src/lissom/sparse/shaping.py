@@ -13,11 +13,12 @@ from lissom.handles.diverting import FUNCTION_FORMS, NotDense
 from lissom.handles.tensor import Tensor
 from lissom.ops import joining
 from lissom.ops.creation import parse_shape
+from lissom.ops.gathering import check_index
 from lissom.shapes import dtypes
 from lissom.shapes.formats import COO
 from lissom.shapes.sizes import wrap_dim
 from lissom.sparse.building import in_layout
-from lissom.sparse.pattern import Pattern, index_dtype
+from lissom.sparse.pattern import Pattern, bounded, index_dtype, matches
 from lissom.sparse.tensor import SparseTensor, assemble, sparse_form
 
 
@@ -93,6 +94,22 @@ def select(input: SparseTensor, dim: int, index: int) -> Tensor:
         raise IndexError(f"index {index} is out of bounds for dimension {dim} with size {input.shape[dim]}")
     plain = assemble(input._pattern.relabelled(COO), input._entries)
     return narrow_copy(plain, dim, index % input.shape[dim], 1).sum(dim, dtype=input.dtype)
+
+
+@sparse_form
+def index_select(input: SparseTensor, dim: int, index: Tensor) -> Tensor:
+    """A copy of the slices along `dim` that a vector of indices names."""
+    check_index("index_select", index)
+    dim, count = wrap_dim(dim, input.ndim), input.sparse_dim()
+    if dim >= count:
+        return input._with(input._entries.index_select(dim - count + 1, index))
+    if index.ndim != 1:
+        raise IndexError("index_select(): Index is supposed to be a vector")
+    old = input._pattern
+    slices, entries = matches(bounded("index_select", index, dim, old.sizes[dim]), old.coordinates[dim])
+    coordinates = [slices if own == dim else x[entries] for own, x in enumerate(old.coordinates)]
+    pattern = Pattern((*old.sizes[:dim], len(index), *old.sizes[dim + 1 :]), tuple(coordinates))
+    return in_layout(assemble(pattern, input._entries[entries]), input.layout)
 
 
 @sparse_form

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lissom.optim.lr_scheduler.base import LRScheduler
+from lissom.optim.lr_scheduler.plateau import ReduceLROnPlateau
 from lissom.optim.optimizer import Optimizer
 
 
