@@ -3,7 +3,7 @@
 import math as _math
 from typing import TYPE_CHECKING, Any
 
-from lissom import autograd, cuda, func, linalg, nested, ops, sparse
+from lissom import amp, autograd, cuda, func, linalg, nested, ops, sparse
 from lissom.autograd import (
     enable_grad,
     inference_mode,
@@ -19,6 +19,7 @@ from lissom.inspection import profile
 from lissom.ops import return_types
 from lissom.runtime.budget import eager
 from lissom.runtime.devices import backend, get_num_threads, set_num_threads
+from lissom.runtime.evaluate import static_shapes
 from lissom.shapes import dtypes as _dtypes
 from lissom.shapes import formats as _formats
 from lissom.shapes.devices import device
@@ -38,6 +39,7 @@ globals().update(_formats.BY_NAME)
 from lissom import nn, optim, utils  # noqa: E402  (they are written with the names above)
 from lissom.nn.quantized import quantize  # noqa: E402
 from lissom.serialization import load, save  # noqa: E402
+from lissom.tracing import compile  # noqa: E402
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -50,8 +52,10 @@ __all__ = [
     "Size",
     "StorageInfo",
     "Tensor",
+    "amp",
     "autograd",
     "backend",
+    "compile",
     "counters",
     "cuda",
     "device",
@@ -78,5 +82,6 @@ __all__ = [
     "set_grad_enabled",
     "set_num_threads",
     "sparse",
+    "static_shapes",
     "utils",
 ]

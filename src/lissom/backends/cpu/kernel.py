@@ -59,7 +59,10 @@ class _Writer(Transposes):
             else:
                 site.known[parameter] = self.op(f"load i64, ptr {where}")
         for array, start in zip(listing.locals, scratch_layout(listing), strict=False):
-            self.pointers[array] = self.offset("%scratch", uint8, self.integer(start, site))
+            if array.shape == (1,):  # a variable, which LLVM can then keep in a register
+                self.pointers[array] = self.op(f"alloca [{vectorise.local_shape(array)[0]} x i64]", False)
+            else:
+                self.pointers[array] = self.offset("%scratch", uint8, self.integer(start, site))
         grid = [axis for axis in listing.kernel.grid if axis.extent != 1]
         site.known.update({axis: 0 for axis in listing.kernel.grid if axis not in grid})
 
