@@ -150,7 +150,7 @@ class FusedOptimizer(Optimizer):
         """Records the group's updates. No node outlives this call, or its buffer could not be overwritten."""
         decay = 0 if group.get("decoupled_weight_decay") else group.get("weight_decay", 0)
         penalty = numbers(-1 if group["maximize"] else 1, decay) if decay or group["maximize"] else None
-        settings: dict[int, list[Node]] = {}  # parameters at the same step share their numbers
+        last, settings = None, list[Node]()  # neighbours at the same step share their numbers
         updated = []
         for parameter in group["params"]:
             grad = parameter.grad
@@ -169,9 +169,9 @@ class FusedOptimizer(Optimizer):
                     gradient = BLEND(gradient, operand(parameter), *penalty)
             state = self.state[parameter]
             step = self._advance(group, parameter, state)
-            if step not in settings:
-                settings[step] = numbers(*self._settings(group, step))
-            update(group, parameter, gradient, state, *settings[step])
+            if last is None or step != last:
+                last, settings = step, numbers(*self._settings(group, step))
+            update(group, parameter, gradient, state, *settings)
             updated.append(parameter)
         return updated
 

@@ -15,6 +15,7 @@ from lissom.handles.writes import write
 from lissom.runtime.devices import BACKENDS
 from lissom.shapes import sizes
 from lissom.shapes.sizes import Shape
+from lissom.shapes.traced import traceable
 
 
 class Formula:
@@ -49,7 +50,7 @@ class Formula:
 
 
 def numbers(*values: Any) -> list[Node]:
-    return [operand(float(value)) for value in values]
+    return [operand(traceable(float, value)) for value in values]
 
 
 def filled_like(parameter: Tensor, value: float = 0.0) -> Tensor:
