@@ -64,6 +64,16 @@ def integer_matmul():
     return ls.arange(35).view(5, 7) @ ls.arange(21).view(7, 3)
 
 
+def narrow_matmuls():
+    a, b = ((noise(*shape) * 20000).clamp(-32768, 32767).short() for shape in ((20, 70), (70, 9)))
+    return (a.int() @ b.int() + (a >> 8).char().int() @ b.int()) % 1009
+
+
+def quantized_layers():
+    ls.manual_seed(0)
+    return ls.quantize(ls.nn.Linear(72, 40), "int8")(ragged(72)).detach()
+
+
 def attention(dtype=ls.float16):
     x = ragged(48, dtype).unflatten(-1, (2, 24)).transpose(1, 2)
     return F.scaled_dot_product_attention(x, x, x, is_causal=True).transpose(1, 2).flatten(2)
@@ -99,6 +109,8 @@ SAMPLES = [
     linear,
     batched_matmul,
     integer_matmul,
+    narrow_matmuls,
+    quantized_layers,
     attention,
     attention_in_scratch,
     gathers_and_writes,

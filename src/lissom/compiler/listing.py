@@ -6,12 +6,24 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from lissom.compiler.expr import REDUCTIONS, Array, Axis, Computed, Expr
+from lissom.compiler.addressing import Table
+from lissom.compiler.expr import REDUCTIONS, Array, Axis, Computed, Expr, computed_in, walk
 from lissom.compiler.ir import Kernel, Loop, Statement
-from lissom.shapes import algebra
+from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Int, Symbol
 
 Parameter = Array | Symbol | Expr  # memory, a size, or a run-time scalar
+
+
+def subscript(*indices: Int) -> Expr | None:
+    """The one load that these indices are computed from, if no other load depends on it. A back end may read
+    its array ahead, to prefetch what later indices name, so a listing gives that array's length."""
+    loads = [part for part in walk(*computed_in(*indices)) if part.kind == "load"]
+    leading_on = set(walk(*(child for load in loads for child in load.children)))
+    given = [load for load in loads if not isinstance(load.detail, Table)]
+    if len(given) != 1 or given[0] in leading_on or given[0].args or given[0].detail.local:
+        return None
+    return given[0]
 
 
 class Listing:
@@ -68,6 +80,8 @@ class Listing:
             (self.locals if array.local else self.parameters).append(array)
             shape = f"[{', '.join(map(self._index, array.shape))}]" if array.local else "*"
             self._say(f"{self._new(array, 'local' if array.local else 'a')}: {array.dtype.name}{shape}")
+        if found := subscript(*index):
+            self._say(f"{self._expr(found)} is one of {self._index(sizes.numel(found.detail.shape))}")
         return f"{self._names[array]}[{', '.join(map(self._index, index))}]"
 
     def _expr(self, expr: Expr) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -78,6 +78,24 @@ float64 = dtype("float64", "f", 8)
 complex64 = dtype("complex64", "c", 8)
 complex128 = dtype("complex128", "c", 16)
 
+
+class QuantizedType(dtype):
+    """The element type of a quantized tensor, whose integers are of type `held`. Nothing computes in it."""
+
+    def __init__(self, name: str, held: dtype) -> None:
+        self.name, self.kind, self.itemsize, self.held = name, "q", held.itemsize, held
+        self.is_floating_point = self.is_complex = self.is_integer = self.is_signed = False
+
+    def refuse(self) -> NoReturn:
+        raise NotImplementedError(
+            f"this operation does not take {self}; quantize_per_tensor() leads to it, and dequantize() back"
+        )
+
+    category = numpy = compute = lowest = highest = property(refuse)  # type: ignore[assignment]
+
+
+QUANTIZED = {f"q{held.name}": QuantizedType(f"q{held.name}", held) for held in (int8, uint8, int32)}
+
 SHORT_NAMES = {
     "short": int16,
     "int": int32,
@@ -93,13 +111,13 @@ _default = float32
 
 
 def named(name: str) -> dtype:
-    return BY_NAME[name]
+    return QUANTIZED.get(name) or BY_NAME[name]
 
 
 def from_python(value: Any) -> dtype:
     """A dtype given as itself, or as one of Python's number types."""
     if isinstance(value, dtype):
-        return value
+        return value.refuse() if isinstance(value, QuantizedType) else value
     for kind, found in ((bool, bool_), (int, int64), (float, float64), (complex, complex128)):
         if value is kind:
             return found

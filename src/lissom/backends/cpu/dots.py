@@ -149,7 +149,7 @@ class Dots(Sweeps):
             for point, total in zip(inner.points, totals, strict=True):
                 sums = self.bitcast(columns(sums_load, replace(inner, points=[point], values={})), int16)
                 start.append(
-                    self.apply("shl", sums, constant(7, int16))  # this may wrap around, and the run wrap back
+                    self.apply("shl", sums, constant(7, int16))  # this may wrap, and the run wrap back
                     if short
                     else self._multiply_add(sums, constant(128, int16, sums.lanes), total)
                 )
@@ -166,7 +166,7 @@ class Dots(Sweeps):
         return self.sweep(runs, (0, self.integer(runs.extent, site)), site, (), one_run, zeros)[1]
 
     def _settled(self, total: Value) -> Value:
-        """Hides a total from LLVM, which would regroup integer sums into trees that overflow the registers."""
+        """Hides a total from LLVM, which would regroup integer sums into trees and run out of registers."""
         register = "v" if self.lanes == 16 else "x" if self.machine.triple.startswith("x86") else "w"
         return total._replace(
             name=self.op(f'call {total.type} asm sideeffect "", "={register},0"({total})', False)

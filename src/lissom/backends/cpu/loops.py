@@ -32,6 +32,11 @@ class Loops(Dots):
             and (axis.bound or 1 << 20) > 2 * block
         ):
             return self.values(_in_blocks(value, block), site)
+        return self.accumulate(value, site, along_itself)
+
+    def accumulate(self, value: Expr, site: Site, along_itself: bool) -> list[Value]:
+        """The reduction as one loop."""
+        (how, axis), beside = value.detail, site.along in value.free
         operands = [arg.cast(value.dtype) for arg in value.args]
         if how == "add" and len(operands) == 1 and operands[0].kind == "mul":
             operands = list(operands[0].args)

@@ -68,6 +68,11 @@ class Machine:
         """Object code for a module. It is in good SSA form, so LLVM's IR passes would only cost time."""
         module = llvm.parse_assembly(source)
         module.verify()
+        if " = alloca " in source:  # all but its variables, which this one pass moves into registers
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+            tuning = llvm.create_pipeline_tuning_options()
+            passes.run(module, llvm.create_pass_builder(_target_machine(self), tuning))
         return _target_machine(self).emit_object(module)
 
 

@@ -12,6 +12,7 @@ from lissom.compiler.expr import REDUCTIONS, Array, Axis, Expr
 from lissom.compiler.ir import Kernel, Loop, Statement, Store
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Int
+from lissom.shapes.dtypes import float32, int32
 
 TILE = 4096  # elements that a tile should have,
 LARGEST = 16384  # and may have if that keeps a local array in registers
@@ -87,7 +88,8 @@ class Tiling:
         usable = [axis for axis in reversed(scope) if axis not in self._serial and axis in dot.free]
         row = next((axis for axis in usable if axis not in b.free), None)
         column = next((axis for axis in usable if axis not in a.free), None)
-        if row and column and dot.dtype.is_floating_point and dot.dtype.itemsize == 4:
+        narrow = dot.dtype is int32 and max(a.dtype.itemsize, b.dtype.itemsize) <= 2
+        if row and column and (dot.dtype is float32 or narrow):
             self.sides[dot] = row, column
             self._serial.update(axis for axis in usable if axis not in (row, column))
 
@@ -184,7 +186,8 @@ class Tiling:
                     axis, max(min(_power_of_two(axis.bound), 256 if blocked else 64), LEAST_DOT)
                 )
             depth = self.depth(dot, math.prod(widths[axis] for axis in self.sides[dot]))
-            widths.setdefault(dot.detail[1], max(min(_power_of_two(dot.detail[1].bound), depth), LEAST_DOT))
+            least = LEAST_DOT * (1 + dot.dtype.is_integer)
+            widths.setdefault(dot.detail[1], max(min(_power_of_two(dot.detail[1].bound), depth), least))
         # The axes along which memory is contiguous get their room first.
         places = [flat_index(part.detail, part.index) for part, _ in parts if part.kind == "load"]
         places = places or [flat_index(store.array, store.index)]

@@ -14,7 +14,7 @@ from lissom.compiler import expr
 from lissom.compiler.expr import REDUCTIONS, Array, Axis, Computed, Expr
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Atom, Call, Int
-from lissom.shapes.dtypes import bool_, dtype, int64
+from lissom.shapes.dtypes import bool_, dtype, int16, int64
 
 
 class Value(NamedTuple):
@@ -274,15 +274,39 @@ class Values:
     def _dot(self, dot: Expr, site: Site) -> Value:
         axis, operands, (row, column) = dot.detail[1], dot.args, self.tiling.sides[dot]
         dims = site.dims((row, column))
-        if operands[0].dtype is not operands[1].dtype:
+        if operands[0].dtype is not operands[1].dtype and dot.dtype.is_floating_point:
             operands = tuple(operand.cast(dot.dtype) for operand in operands)
-        total = self.let(f"tl.zeros({site.shape(dims)}, tl.float32)", dims)
+        total = self.let(f"tl.zeros({site.shape(dims)}, {arithmetic.type_name(dot.dtype)})", dims)
         with self.along(axis, site, site.widths[axis]) as inner:
+            operands = operands if dims[0] is row else operands[::-1]
             a, b = (self._term(operand, axis, operand.constant(0), inner) for operand in operands)
-            a, b = (a, b) if dims[0] is row else (b, a)
             b = self.permuted(b, b.dims[::-1])
-            self.say(f"{total.name} = tl.dot({a.name}, {b.name}, {total.name}, {self.precision!r})")
+            if dot.dtype.is_integer:
+                self._add_integer_dot(total.name, a.name, b.name, [side.dtype is int16 for side in operands])
+            else:
+                self.say(f"{total.name} = tl.dot({a.name}, {b.name}, {total.name}, {self.precision!r})")
         return total
+
+    def _add_integer_dot(self, total: str, a: str, b: str, wide: Sequence[bool]) -> None:
+        """Tensor cores multiply signed bytes. An int16 is 256 times one of those, plus another, plus 128."""
+        sides = [
+            [
+                (self.let(f"({part}).to(tl.int8)").name, shift)
+                for part, shift in ((f"({x} & 255) - 128", 0), (f"{x} >> 8", 8))
+            ]
+            if is_wide
+            else [(x, 0)]
+            for x, is_wide in zip((a, b), wide, strict=True)
+        ]
+        for (left, up), (right, more) in itertools.product(*sides):
+            if up or more:
+                self.say(f"{total} += tl.dot({left}, {right}, out_dtype=tl.int32) << {up + more}")
+            else:
+                self.say(f"{total} = tl.dot({left}, {right}, {total}, out_dtype=tl.int32)")
+        if wide[1]:
+            self.say(f"{total} += tl.sum({a}.to(tl.int32), 1)[:, None] * 128")
+        if wide[0]:
+            self.say(f"{total} += tl.sum({b}.to(tl.int32) - {128 * wide[1]}, 0)[None, :] * 128")
 
 
 def fits(axis: Axis, width: int) -> bool:
