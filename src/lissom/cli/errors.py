@@ -14,3 +14,13 @@ def os_errors_as(failure: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise CommandError(f"{failure}: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
+def needing(feature: str, extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CommandError(
+            f"{feature} needs {error.name}: install Lissom with its [{extra}] extra"
+        ) from error
