@@ -1,7 +1,8 @@
 """Scans as tile programs: a task walks along several lines at once, with their totals in a local array.
 
 Where the lines are few and long, each is cut into equal pieces. One kernel totals the pieces, a second scans
-those totals and the elements left over, and a third walks along all the pieces at once.
+those totals and the elements left over, and a third walks along all the pieces at once. Ragged rows are
+scanned in that way as one packed line, whose total is forgotten where a row begins.
 """
 
 from __future__ import annotations
@@ -16,42 +17,39 @@ from lissom.compiler.addressing import Addressing
 from lissom.compiler.axes import Axes
 from lissom.compiler.expr import Array, Axis, Expr
 from lissom.compiler.ir import Kernel, Loop, Statement, Store
+from lissom.compiler.locals import Local, as_count, assign, variable
 from lissom.compiler.lowering import Stage
+from lissom.compiler.stretches import first_row
 from lissom.graph.lines import combined
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Int, Substitution
-from lissom.shapes.dtypes import dtype, float64
+from lissom.shapes.dtypes import dtype, float64, int8, int64
 
 APART = 16  # lines that a task takes when each is contiguous: enough to hide the latency of a step
 BESIDE = 512  # and when they lie side by side
 PIECE = 1040  # the longest piece; no power of two, which would put all of them in one set of the cache
+STRETCH = 528  # a piece of packed rows
 
 
 def kernels(stage: Stage, addressing: Addressing) -> list[Kernel]:
     assert stage.scan
     (how, along), store = stage.scan, addressing.flatten(stage.store)
     place = store.axes.index(along)
+    if place == 1 and [axis for axis in store.axes if axis.ragged] == [along]:
+        return _packed(how, store, stage.work, addressing)
     outer, packing = transforms.pack_rows(store.axes[:place], addressing)
     along, *rest = ir.rebind(store.axes[place:], packing)
     inner, (store,) = transforms.merge(tuple(rest), [replace(store, axes=()).substituted(packing)])
     ragged = any(axis.ragged for axis in (along, *inner))
     if not ragged:
         outer, (store,) = transforms.merge(outer, [store])
-    wide = store.value.dtype
-    if wide.is_floating_point and how not in ("maximum", "minimum"):
-        wide = float64
-    empty = expr.const(-math.inf, wide) if how == "logaddexp" else expr.identity(how, wide)
+    empty = _empty(how, store.value.dtype)
+    wide = empty.dtype
     width = BESIDE if inner else 1 if ragged else APART
 
     def walk(first: Int, count: Int, tiles: Tiles) -> Loop:
-        step, total = Axis(count), tiles.total
-        at = replace(store, value=store.value.cast(wide)).substituted(
-            Substitution({along: first + step.poly})
-        )
-        return Loop(
-            step,
-            (tiles.assign(combined(how, total, at.value)), replace(at, value=total.cast(store.value.dtype))),
-        )
+        step = Axis(count)
+        return Loop(step, tiles.step(how, store.substituted(Substitution({along: first + step.poly}))))
 
     lines = (*outer, *inner)
     count = 0 if ragged else _piece_count(along, outer, inner)
@@ -95,6 +93,76 @@ def kernels(stage: Stage, addressing: Addressing) -> list[Kernel]:
     return [totalling, tiles.kernel(body, stage.work), finishing]
 
 
+def _empty(how: str, dtype: dtype) -> Expr:
+    """The total of nothing, in the dtype that totals are kept in."""
+    wide = float64 if dtype.is_floating_point and how not in ("maximum", "minimum") else dtype
+    return expr.const(-math.inf, wide) if how == "logaddexp" else expr.identity(how, wide)
+
+
+def _packed(how: str, store: Store, work: Int, addressing: Addressing) -> list[Kernel]:
+    ragged, empty = store.axes[1].ragged, _empty(how, store.value.dtype)
+    (along, *rest), packing = transforms.pack_rows(store.axes, addressing)
+    inner, (store,) = transforms.merge(tuple(rest), [replace(store, axes=()).substituted(packing)])
+    width, piece = BESIDE if inner else APART, Axis(ragged.total // STRETCH)
+    position: Int = 0
+    for axis in (piece, *inner):
+        position = position * axis.extent + axis.poly
+    sums, starts = (
+        Array(empty.dtype, (algebra.product(x.extent for x in (piece, *inner)),)) for _ in range(2)
+    )
+
+    def row(stretch: Int) -> Int:
+        return first_row(ragged, STRETCH, stretch, addressing)
+
+    def at(place: Int) -> Store:
+        return store.substituted(Substitution({along: place}))
+
+    def walk(
+        tiles: Tiles, stretch: Int, count: Int, first: Int, stop: Int, lanes: int
+    ) -> tuple[list[Statement], Loop]:
+        """What marks where rows begin in the stretches from `first` to `stop`, and the walk along one."""
+        marks, step, lane, each = (
+            Local(int8, STRETCH * lanes),
+            Axis(count),
+            Axis(STRETCH * lanes),
+            Axis(row(stop) - row(first)),
+        )
+        place = variable(int64)
+        offset = as_count(place)
+        noting = (
+            assign(
+                place, expr.from_index(addressing.start(ragged, row(first) + each.poly) - first * STRETCH)
+            ),
+            assign(marks(offset % STRETCH * lanes + offset // STRETCH), 1),
+        )
+        marking: list[Statement] = [assign(marks(lane.poly), 0, lane), Loop(each, noting)]
+        begins = marks(step.poly * lanes + stretch - first).ne(0)
+        before = begins.where(empty, tiles.total)
+        return marking, Loop(step, tiles.step(how, at(stretch * STRETCH + step.poly), before))
+
+    # Of each stretch, only the last row's part is carried on.
+    end = (piece.poly + 1) * STRETCH
+    begin = algebra.maximum(addressing.start(ragged, row(piece.poly + 1) - 1), end - STRETCH)
+    tail = _total(how, lambda within: at(begin + within.poly).value.cast(empty.dtype), end - begin)
+    totalling = Tiles((piece, *inner), BESIDE if inner else 1, empty.dtype)
+
+    passing = Tiles(inner, width, empty.dtype)
+    unbroken = expr.from_index(row(piece.poly + 1) - row(piece.poly)).eq(0)
+    carried = combined(how, unbroken.where(passing.total, empty), expr.load(sums, (position,)))
+    carrying = Loop(piece, (Store(starts, (), (position,), passing.total), passing.assign(carried)))
+    last = piece.extent
+    marking, leftover = walk(passing, last, ragged.total % STRETCH, last, last + 1, 1)
+    kernels = [
+        totalling.kernel([Store(sums, (), (position,), tail)], work // 4),
+        passing.kernel([passing.assign(empty), carrying, leftover], work // APART, marking),
+    ]
+
+    tiles = Tiles((piece, *inner), width, empty.dtype)
+    first, count = (piece.poly, 1) if inner else (tiles.outer[0].poly * APART, tiles.tile[0].extent)
+    marking, walking = walk(tiles, piece.poly, STRETCH, first, first + count, 1 if inner else APART)
+    return [*kernels, tiles.kernel([tiles.assign(expr.load(starts, (position,))), walking], work, marking)]
+
+
 def _piece_count(along: Axis, outer: Axes, inner: Axes) -> Int:
     """Zero where the lines are short, or many enough to fill the tasks."""
     if along.bound and along.bound <= PIECE:
@@ -130,12 +198,17 @@ class Tiles:
     def assign(self, value: Expr) -> Store:
         return Store(self.total.detail, (), self.index, value)
 
+    def step(self, how: str, store: Store, before: Expr | None = None) -> tuple[Store, Store]:
+        """Takes a statement's value into the total, which is `before` so far, and stores that instead."""
+        total = combined(how, before or self.total, store.value.cast(self.total.dtype))
+        return self.assign(total), replace(store, value=self.total.cast(store.value.dtype))
+
     def _spread(self, part: Statement) -> Statement:
         if isinstance(part, Loop):
             return Loop(part.axis, tuple(map(self._spread, part.body)))
         return replace(part.substituted(self.substitution), axes=self.tile)
 
-    def kernel(self, body: Sequence[Statement], work: Int) -> Kernel:
-        """`body` is written for one line."""
+    def kernel(self, body: Sequence[Statement], work: Int, shared: Sequence[Statement] = ()) -> Kernel:
+        """`body` is written for one line. What the lines of a task have `shared` comes before it."""
         grid, serial = transforms.independent(self.outer)
-        return Kernel(grid, ir.loops(serial, [self._spread(part) for part in body]), work)
+        return Kernel(grid, ir.loops(serial, [*shared, *map(self._spread, body)]), work)

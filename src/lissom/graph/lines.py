@@ -52,6 +52,7 @@ LONGEST_SORTED = (1 << 31) - 1
 # Part of the permutation that sorts each line of int32 or int64 keys, keeping equal ones in their order.
 # `attrs` is the dimension, and `sizes` how many entries to give. The second input says from which one on, and
 # broadcasts over the lines. Entries past a line's end are -1. No line is longer than `LONGEST_SORTED`.
+# A ragged count starts from the first entry, and is no longer than the line.
 ORDER = Op("order", _order)
 
 
