@@ -5,6 +5,7 @@ import random
 import runpy
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -12,7 +13,10 @@ from oracle import assert_matches, no_compilation, ours
 
 import lissom as ls
 from lissom import nn
+from lissom.backends.cpu import backend
+from lissom.compiler.plan import plan
 from lissom.nn import functional as F
+from lissom.shapes import sizes
 from lissom.utils.checkpoint import checkpoint, checkpoint_sequential
 
 
@@ -102,7 +106,7 @@ def test_steps_that_read_nothing_hold_memory_flat_and_compile_nothing():
 
     before = objects_after(3)
     with no_compilation():
-        assert objects_after(500) <= before
+        assert objects_after(5000) <= before
 
 
 def gradients(model, x, run):
@@ -169,3 +173,35 @@ def test_the_tagger_example_learns(tmp_path, monkeypatch, capsys):
     sentences = ["we sail, but slowly.", "who goes there?", "the whale's tail rose."]
     (tmp_path / "text").write_text("\n".join(" ".join(rng.choices(sentences, k=8)) for _ in range(300)))
     assert run_example("tagger.py", monkeypatch, capsys, tmp_path / "text") > 95
+
+
+def test_a_deep_network_keeps_one_wide_value_a_layer_for_its_backward_pass():
+    def make(nn):
+        blocks = [(nn.LayerNorm(400), nn.Linear(400, 800), nn.GELU(), nn.Linear(800, 400)) for _ in range(8)]
+        return nn.Sequential(*[layer for block in blocks for layer in block])
+
+    (mine, theirs), x, plans = twins(make), torch.randn(300, 400), []
+    with mock.patch.object(backend, "plan", lambda *args: plans.append(plan(*args)) or plans[-1]):
+        mine(ours(x)).square().sum().backward()
+        ls.sync(*[weight.grad for weight in mine.parameters()])
+    theirs(x).square().sum().backward()
+    for weight, expected in zip(mine.parameters(), theirs.parameters(), strict=True):
+        assert_matches(weight.grad, expected.grad, 1e-4)
+    held = sum(max(map(sizes.hint, slot)) for made in plans for slot in made.slots)
+    assert held < 8 * 300 * 4 * (800 + 400) * 1.6
+
+
+def test_an_optimiser_updates_in_place_unless_the_old_value_is_held():
+    layer = ls.nn.Linear(8, 8)
+    optimizer = ls.optim.Adam(layer.parameters())
+
+    def step():
+        optimizer.zero_grad()
+        layer(ls.ones(3, 8)).sum().backward()
+        optimizer.step()
+        return layer.weight._cell.node.data.ptr
+
+    assert step() == step()
+    values, pending = layer.weight.tolist(), layer.weight.detach() * 1
+    step()
+    assert pending.tolist() == values != layer.weight.tolist()

@@ -117,14 +117,12 @@ class Step(Edge):
             raise released(self.name())
         inputs = map(tagged, saved, self.sources) if MODE.enabled and not self.linear else saved
         nodes = (gradient._node or gradient._read(), *inputs)
-        return [
-            wrap(
-                Node(MEMO.get((sig, which, nodes[0].type)) or self._gradient(which, nodes), nodes, self.site)
-            )
-            if is_wanted
-            else None
-            for which, is_wanted in enumerate(wanted)
-        ]
+        results: list[Tensor | None] = []
+        for which, is_wanted in enumerate(wanted):
+            step = is_wanted and (MEMO.get((sig, which, nodes[0].type)) or self._gradient(which, nodes))
+            # Each node needs a tuple of its own, as the runtime counts references to find what is held.
+            results.append(wrap(Node(step, (*nodes,), self.site)) if step else None)
+        return results
 
     def _gradient(self, which: int, nodes: Sequence[Node]) -> Signature:
         sig, given = self.sig, nodes[0].type

@@ -12,10 +12,6 @@ from lissom.compiler.listing import Listing
 from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Int
 
-# Looking further for memory to reuse would make planning cubic in the number of different sizes.
-SLOTS_TRIED = 6
-SIZES_TRIED = 3
-
 
 def replaced(store: Store, inputs: Collection[Array]) -> list[Array]:
     """The inputs of its own type that a statement reads element by element, as an optimiser does a weight."""
@@ -60,35 +56,25 @@ def successors(
 
 def share(kernels: list[Listing], kept: set[Array]) -> tuple[list[list[Int]], dict[Array, int]]:
     """Gives each temporary a slot that is free from its first kernel to its last."""
-    used = [
-        [
-            part
-            for part in kernel.parameters
-            if isinstance(part, Array) and not isinstance(part, (Table, Packed)) and part not in kept
-        ]
-        for kernel in kernels
-    ]
-    last_use = {array: number for number, arrays in enumerate(used) for array in arrays}
+    spans: dict[Array, tuple[int, int]] = {}
+    for number, kernel in enumerate(kernels):
+        for part in kernel.parameters:
+            if isinstance(part, Array) and not isinstance(part, (Table, Packed)) and part not in kept:
+                spans[part] = spans.get(part, (number,))[0], number
+    nbytes = {array: sizes.numel(array.shape) * array.dtype.itemsize for array in spans}
+    present = {size: sizes.hint(size) for size in set(nbytes.values())}
     slots: list[list[Int]] = []
+    taken: list[int] = []  # for each slot, a bit for each kernel
     homes: dict[Array, int] = {}
-    vacant: list[int] = []
-    for number, arrays in enumerate(used):
-        for array in arrays:
-            if array not in homes:
-                nbytes = sizes.numel(array.shape) * array.dtype.itemsize
-                # Prefer the slot used last, which is still in cache, among those known to be large enough.
-                roomy = [
-                    slot
-                    for slot in vacant[-SLOTS_TRIED:]
-                    if any(algebra.never_negative(size - nbytes) for size in slots[slot][-SIZES_TRIED:])
-                ]
-                exact = [slot for slot in roomy if nbytes in slots[slot]]
-                if not vacant:
-                    vacant.append(len(slots))
-                    slots.append([])
-                homes[array] = slot = (exact or roomy or vacant)[-1]
-                vacant.remove(slot)
-                if slot not in roomy:
-                    slots[slot].append(nbytes)
-        vacant += [homes[array] for array in arrays if last_use[array] == number]
+    # The largest go first, by today's sizes, so that the others fill their idle times and no slot grows.
+    for array in sorted(spans, key=lambda array: -present[nbytes[array]]):
+        (first, last), size = spans[array], nbytes[array]
+        span = (2 << last) - (1 << first)
+        homes[array] = slot = next((n for n, bits in enumerate(taken) if not bits & span), len(slots))
+        if slot == len(slots):
+            slots.append([size])
+            taken.append(0)
+        elif size not in slots[slot] and not algebra.never_negative(slots[slot][0] - size):
+            slots[slot].append(size)
+        taken[slot] |= span
     return slots, homes

@@ -13,6 +13,7 @@ from lissom.compiler import (
     matmul,
     memory,
     ordering,
+    recomputing,
     recurrence,
     rows,
     scan,
@@ -68,6 +69,7 @@ def plan(graph: Graph, target: Target) -> Plan:
     groups = ordering.ordered(
         grouping.group(stages), partial(attention.shared_work, target=target), unchanged, results
     )
+    groups = recomputing.recomputed(groups, {*inputs, *outputs})
     used_in: dict[Array, set[int]] = defaultdict(set)
     for number, group in enumerate(groups):
         for stage in group:
