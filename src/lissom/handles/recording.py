@@ -10,6 +10,7 @@ import numpy as np
 from lissom.graph import layout
 from lissom.graph.complex import NUMBER
 from lissom.graph.node import NEVER, SCALAR, Node, Op, Signature, Type, signature, type_of
+from lissom.handles.casting import CASTING, cast_operands
 from lissom.handles.cell import upload
 from lissom.handles.diverting import NotDense, divert_op
 from lissom.handles.tensor import Tensor, wrap
@@ -58,6 +59,8 @@ def operand(value: Any) -> Node:
 
 def record(op: Op, attrs: Any, sizes: Shape, *operands: Any, site: Any = None) -> Tensor:
     """The result of `op`. An op that checks values passes the user's `call_site()` for its errors to name."""
+    if CASTING:
+        attrs, operands = cast_operands(op.name, attrs, operands)
     nodes: tuple[Node, ...] = ()
     types: tuple[Type, ...] = ()
     try:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +19,8 @@ from lissom.handles.writes import FILL
 from lissom.ops.registry import check_tensor, function, method
 from lissom.shapes import devices, dtypes, formats, sizes
 from lissom.shapes.sizes import Shape, as_size
-from lissom.shapes.symint import SymInt
+from lissom.shapes.symint import SymInt, is_counted, surely_equal
+from lissom.shapes.traced import traceable
 
 
 def parse_shape(sizes: Any) -> Shape:
@@ -145,7 +145,7 @@ def tensor(data: Any, *, dtype: Any = None, device: Any = None, **options: Any) 
     if isinstance(data, Tensor):
         return made(operand(data.detach().to(device=device, dtype=dtype)), data, **options)
     device = placement(device, dtype)[0]
-    array = to_array(data, dtype)
+    array = traceable(to_array, data, dtype)
     return made(upload(array, type_of(dtypes.from_numpy(array.dtype), array.shape, device)), **options)
 
 
@@ -254,13 +254,13 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
     dtype = options.get("dtype")
     if isinstance(dtype, dtypes.dtype) and dtype.kind in "bc":
         raise NotImplementedError(f"arange is not implemented for {dtype}")
-    if isinstance(end, SymInt) and (start, step) == (0, 1):
+    if is_counted(end) and (start, step) == (0, 1):
         return source(ARANGE, parse_shape((end,)), dtypes.int64, **options)
     whole = all(hasattr(value, "__index__") for value in (start, end, step))
-    if not step or not all(map(math.isfinite, (start, end, step))):
+    if not step or not (whole or all(map(math.isfinite, (start, end, step)))):
         raise RuntimeError(f"unsupported range: {start} -> {end} in steps of {step}")
     if whole or dtype is dtypes.int64:
-        start, end, step = int(start), int(end), int(step)
+        start, end, step = (x if isinstance(x, SymInt) else int(x) for x in (start, end, step))
         if not step:
             raise ValueError("step must be nonzero as an integer")
     if (end - start) * step < 0:
@@ -268,10 +268,11 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
     count = -((start - end) // step) if whole else (end - start) / step
     if count >= 1 << 63:
         raise RuntimeError(f"invalid size, possible overflow: {start} -> {end} in steps of {step}")
-    if getattr(dtype, "is_integer", False):
+    if getattr(dtype, "is_integer", False) and not whole:
         start, step = int(start), int(step)
-    bounds = () if (start, step) == (0, 1) else (start, step)
-    return source(ARANGE, (math.ceil(count),), dtypes.int64 if whole else None, *bounds, **options)
+    bounds = () if surely_equal(start, 0) and surely_equal(step, 1) else (start, step)
+    shape = parse_shape((count if whole else math.ceil(count),))
+    return source(ARANGE, shape, dtypes.int64 if whole else None, *bounds, **options)
 
 
 def _linspace(attrs: Any, shape: Shape, start: Node, end: Node) -> Node:
@@ -293,7 +294,7 @@ _LINSPACE = _source_op("linspace", _linspace)
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     if any(isinstance(bound, Tensor) and bound.ndim for bound in (start, end)):
         raise RuntimeError("linspace only supports 0-dimensional start and end tensors")
-    if operator.index(steps) < 0:
+    if as_size(steps) < 0:
         raise RuntimeError("number of steps must be non-negative")
     start, end, dtype = _number(start), _number(end), options.get("dtype")
     usual = dtypes.promote_types(dtype_of_number(start + end), dtypes.get_default_dtype())

@@ -10,6 +10,7 @@ from lissom.graph import layout
 from lissom.graph.layout import Result
 from lissom.graph.node import Node, Op, Signature, Type, signature
 from lissom.graph.reductions import CHECKED
+from lissom.handles.casting import CASTING, cast_operands
 from lissom.handles.diverting import NotDense, divert_op
 from lissom.handles.recording import operand, record, wrap_like
 from lissom.handles.tensor import Tensor, wrap
@@ -119,6 +120,8 @@ class Formula(Op):
         return remember(key, signature(self, (common, *options), (), *types))
 
     def of(self, *operands: Any, options: tuple[Any, ...] = ()) -> Tensor:
+        if CASTING:
+            options, operands = cast_operands(self.name, options, operands)
         try:
             nodes = tuple(map(operand, operands))
         except NotDense:
@@ -148,7 +151,7 @@ class Formula(Op):
     def unary(self) -> Callable[[Tensor], Tensor]:
         def apply(input: Tensor) -> Tensor:
             x = input._node if isinstance(input, Tensor) else None
-            sig = x and MEMO.get((self, (), x.type))
+            sig = x and not CASTING and MEMO.get((self, (), x.type))
             return wrap(Node(sig, (x,))) if sig else self.of(input)  # type: ignore[arg-type]
 
         apply.__name__ = apply.__qualname__ = self.name

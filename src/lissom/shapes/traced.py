@@ -205,7 +205,7 @@ class Script:
         name = self.assign(expression, expression)
         if type(value) in (tuple, list):
             self.require(f"len({name}) == {len(value)}")
-            return type(value)([self.traced(f"{name}[{place}]", part) for place, part in enumerate(value)])
+            return type(value)([self.traced(f"{name}[{place}]", part, signed) for place, part in enumerate(value)])
         self.require(f"same({name}, {self.constant(value)})", f"{expression} is {value!r}")
         return value
 
@@ -218,6 +218,8 @@ class Script:
         if value is owner._value:
             self.require(f"{expression} is {owner._name}", f"the depth of {owner._name}")
             return owner
+        if name == "shape":
+            return tuple(map(settled, self.traced(expression, value, signed=False)))
         if name in ("depth", "ndim"):
             self.require(f"{expression} == {value}", f"the depth of {owner._name}")
             return value

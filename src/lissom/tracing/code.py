@@ -15,8 +15,8 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 # These parts of Lissom act only on the graph, which is what a trace keeps. The rest, such as `nn`, hold state
 # in Python objects, and are treated as the user's code is.
-_ENGINE_PARTS = "shapes/ graph/ compiler/ backends/ runtime/ handles/ ops/ autograd/ nested/ tracing/"
-_ENGINE_FILES = "counting.py func.py linalg.py optim/updates.py"
+_ENGINE_PARTS = "shapes/ graph/ compiler/ backends/ runtime/ handles/ ops/ autograd/ nested/ sparse/ tracing/"
+_ENGINE_FILES = "counting.py func.py linalg.py optim/updates.py amp/modes.py amp/rules.py"
 _ENGINE = (
     "<lissom ",
     *(_PACKAGE + part.replace("/", os.sep) for part in f"{_ENGINE_PARTS} {_ENGINE_FILES}".split()),

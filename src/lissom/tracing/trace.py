@@ -15,6 +15,7 @@ from typing import Any
 from lissom.autograd.modes import MODE
 from lissom.autograd.tape import Edge
 from lissom.graph.node import CLOCK, LEAF, Node, Signature, Type, type_of
+from lissom.handles import casting
 from lissom.handles.cell import uploaded
 from lissom.handles.recording import operand
 from lissom.handles.tensor import INFERRING
@@ -39,7 +40,7 @@ class Key(int):
 
 
 def _settings() -> tuple[Any, ...]:
-    return MODE.enabled, MODE.inference, dtypes.get_default_dtype(), SETTINGS.static
+    return MODE.enabled, MODE.inference, dtypes.get_default_dtype(), SETTINGS.static, casting.present()
 
 
 class Trace:
@@ -64,7 +65,7 @@ class Trace:
         lines.watch_every_op(1)
         CLOCK.now += 1
         self.began, self.first_edge = CLOCK.now, Edge().number
-        enabled, inference, dtype, static = map(self.script.constant, self.settings)
+        enabled, inference, dtype, static, casts = map(self.script.constant, self.settings)
         mode, inferring, default, settings = map(
             self.script.constant, (MODE, INFERRING, dtypes.get_default_dtype, SETTINGS)
         )
@@ -76,6 +77,11 @@ class Trace:
             f"and {settings}.static == {static}",
             "inference mode, static_shapes and the default dtype are as they were",
         )
+        if casting.present():
+            self.script.require(f"{self.script.constant(casting.present)}() == {casts}", "autocast is the same")
+        else:
+            table, present = map(self.script.constant, (casting.CASTING, casting.present))
+            self.script.require(f"not ({table} and {present}())", "autocast is off")
 
     def close(self) -> None:
         """Ends the trace. What it has recorded becomes an ordinary graph."""
@@ -105,6 +111,7 @@ class Trace:
         for _, generator in self.keys:
             generator._advance(-1)
         MODE.enabled, MODE.inference = self.settings[:2]
+        casting.set_present(self.settings[-1])
 
     def discard(self) -> None:
         """Lets go of the tensors, so that their memory can be reused without waiting for a collection."""

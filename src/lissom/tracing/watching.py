@@ -118,6 +118,11 @@ class Watcher:
         if codes.in_engine(code):
             if code.co_qualname in _STATEFUL:
                 self.trace.give_up(_STATEFUL[code.co_qualname], frame)
+            elif code.co_qualname == "get_autocast_dtype":
+                script, getter = self.trace.script, frame.f_globals[code.co_qualname]
+                for kind in ("cpu", "cuda"):
+                    condition = f"{script.constant(getter)}({kind!r}) is {script.constant(getter(kind))}"
+                    script.require(condition, "autocast's default dtype is the same")
             elif frame.f_globals.get("__name__") == "lissom.autograd.engine":
                 self.trace.tensors.differentiated()
             elif frame.f_globals.get("__name__", "").startswith(("lissom.ops.", "lissom.nested.")):

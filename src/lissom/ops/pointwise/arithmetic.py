@@ -22,6 +22,8 @@ from lissom.ops.registry import (
     public,
 )
 from lissom.shapes import dtypes
+from lissom.shapes.memo import TRACES
+from lissom.shapes.traced import script_among, traceable
 
 attach("__neg__", unary("neg", primitive("neg"), kinds="uifc"))
 attach("__abs__", unary("abs", abs, False, kinds="uifc", result=dtypes.dtype.to_real))
@@ -158,6 +160,10 @@ def _remainder(a: Node, b: Node) -> Node:
     return _overshoots(a, b).where(_fmod(a, b) + b, _fmod(a, b))
 
 
+def _is_zero(number: float, dtype: dtypes.dtype) -> bool:
+    return not dtypes.wrap_around(number, dtype)
+
+
 def _division(name: str, formula: Callable[[Node, Node], Node], numbers: Any) -> Callable[[Any, Any], Tensor]:
     """An op for which an integer divisor of zero is an error."""
 
@@ -170,10 +176,10 @@ def _division(name: str, formula: Callable[[Node, Node], Node], numbers: Any) ->
     checking = Formula(name, unless_by_zero, kinds="uif", numbers=numbers, checks=True)
 
     def apply(input: Any, other: Any) -> Tensor:
-        if type(other) not in (int, float):
+        if type(other) not in (int, float) and not (TRACES and script_among(other)):
             return checking.of(input, other)
         result = plain(input, other)
-        if result._type.dtype.is_integer and not dtypes.wrap_around(other, result._type.dtype):
+        if result._type.dtype.is_integer and traceable(_is_zero, other, result._type.dtype):
             raise RuntimeError(f"ZeroDivisionError in {name}")
         return result
 

@@ -1,0 +1,115 @@
+"""Runs the operator tables under `ls.compile`: traces a case, replays it with other sizes, and compares each
+outcome with the plain function's.
+
+As a command it sweeps the chosen ops, or all of them, and lists the cases that did not replay:
+
+    python tests/compiled_database.py sort sum --ragged
+"""
+
+import argparse
+import collections
+import warnings
+
+import numpy as np
+import ragged_cases
+import ragged_database
+import torch
+from operator_cases import each, selection
+from operator_database import for_lissom, spelling
+from operator_table import OPS
+
+import lissom as ls
+from lissom.tracing import compiled_of
+
+
+def described(value):
+    """All that can be seen of a result, but for strides that locate nothing."""
+    if isinstance(value, (tuple, list)):
+        return type(value), [described(part) for part in value]
+    if not isinstance(value, ls.Tensor):
+        return type(value), value
+    values = repr(value.detach().tolist())
+    if value.is_nested:
+        return value.dtype, values, value.requires_grad
+    strides = [step for step, size in zip(value.stride(), value.shape, strict=True) if size > 1]
+    return value.dtype, tuple(value.shape), value.numel() and strides, values, value.requires_grad
+
+
+def outcome(function, make_arguments):
+    args, kwargs = make_arguments()
+    ls.manual_seed(0)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return described([function(*args, **kwargs), list(args)])
+    except Exception as error:
+        return type(error)
+
+
+def compare(function, makers):
+    """Gives the calls on which the compiled function differs, and why it did not replay, if it did not."""
+    compiled, wrong, why = ls.compile(function), [], None
+    for number, make in enumerate(makers):
+        traces = compiled_of(compiled).traces
+        expected, actual = outcome(function, make), outcome(compiled, make)
+        if expected != actual:
+            wrong.append(f"call {number}: {actual!r:.300}, not {expected!r:.300}")
+        if number < 2 and not isinstance(expected, type):
+            state = compiled_of(compiled)
+            why = why or state.fallback or (state.cause if number and state.traces > traces else None)
+    return wrong, why
+
+
+def dense_outcomes(name, count, seed=0):
+    for case in selection(name, count, seed, "float32 int64", "function inplace", "plain noncontiguous"):
+        tensors = [x for x in case.args if isinstance(x, torch.Tensor) and x.ndim]
+        batch = tensors[0].shape[0] if tensors else None
+
+        def maker(size, case=case, batch=batch):
+            def resized(x):
+                if isinstance(x, torch.Tensor) and x.ndim and x.shape[0] == batch and batch and size is not None:
+                    return x[np.arange(size) % batch]
+                return x
+
+            return lambda: for_lissom(each(resized, (case.args, case.kwargs)), "cpu")
+
+        sizes = [None] if batch is None else [max(batch, 2), max(batch, 2) + 1, 1, 0, None]
+        yield case, *compare(spelling(case.info, case.form, ls), map(maker, sizes))
+
+
+def ragged_outcomes(name, batches=("full", "equal", "mixed", "one", "empty", "none", "gaps", "offset")):
+    for case in ragged_cases.CASES:
+        if case.op == name and case.oracle != "refused":
+
+            def maker(batch, case=case):
+                def make():
+                    torch.manual_seed(0)
+                    operands = [ragged_database.Operand(spelled, case, batch) for spelled in case.operands]
+                    return [x.ours.detach() for x in operands], {}
+
+                return make
+
+            yield case, *compare(lambda *xs, call=case.call: call(ls, *xs), map(maker, batches))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("ops", nargs="*", default=OPS)
+    parser.add_argument("--ragged", action="store_true")
+    parser.add_argument("--cases", type=int, default=4, help="for each op")
+    parser.add_argument("--backend", default="reference")
+    options, counts = parser.parse_args(), collections.Counter()
+    with ls.backend(options.backend):
+        for name in options.ops:
+            found = ragged_outcomes(name) if options.ragged else dense_outcomes(name, options.cases)
+            told = False
+            for _, (case, wrong, why) in zip(range(options.cases), found, strict=False):
+                counts["wrong" if wrong else "traced again or ran lazily" if why else "replayed"] += 1
+                if wrong or (why and not told):
+                    told = True
+                    print("WRONG" if wrong else "slow", f"{case!s:.110}:", wrong[0] if wrong else why[:130], flush=True)
+    print(dict(counts))
+
+
+if __name__ == "__main__":
+    main()
