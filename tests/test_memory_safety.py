@@ -1,4 +1,7 @@
-"""Random programs with an unreadable page against one end of every buffer: a stray access kills the child."""
+"""No kernel reaches outside its buffers. `LISSOM_TEST_HUGE=1` also tries tensors of over 2^31 elements.
+
+`LISSOM_TEST_GUARD=start` or `=end` gives any other test the same guard pages.
+"""
 
 import os
 import subprocess
@@ -7,36 +10,46 @@ from pathlib import Path
 
 import pytest
 
-SCRIPT = """
-import ctypes, mmap, sys
-import numpy as np
-from lissom.backends import host
+import lissom as ls
 
-protect, page, at_end = ctypes.CDLL(None).mprotect, mmap.PAGESIZE, sys.argv[1] == "end"
+HUGE = 2**31 + 4099
 
-def guarded(self, nbytes):
-    room = -(-nbytes // page) * page
-    whole = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
-    for guard in (0, page + room):
-        assert protect(ctypes.c_void_p(whole.ctypes.data + guard), page, 0) == 0
-    self.block, self.nbytes, self.start = whole, nbytes, page + (room - nbytes) * at_end
-    self.ptr = whole.ctypes.data + self.start
 
-host.HostBuffer.__init__, host.HostBuffer.__del__ = guarded, lambda self: None
-
-import test_random_programs as programs
-for seed in range(int(sys.argv[2])):
-    programs.test_ragged_programs(seed)
-    programs.test_dense_programs(seed)
+def test_random_programs_stay_inside_their_buffers():
+    script = """
+import fuzz_cases, fuzz_drawing, guard_pages
+cases = [fuzz_drawing.draw(seed)[0] for seed in range(25)]
+for side in ("start", "end"):
+    guard_pages.install(side)
+    for case in cases:
+        fuzz_cases.check(case, "lazy")
 print("clean")
 """
-
-
-@pytest.mark.parametrize("side", ["start", "end"])
-def test_kernels_stay_inside_their_buffers(side):
-    count = os.environ.get("LISSOM_TEST_PROGRAMS", "25")
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path])}
-    child = subprocess.run(
-        [sys.executable, "-c", SCRIPT, side, count], env=environment, capture_output=True, text=True
-    )
+    child = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert (child.returncode, child.stdout.strip()) == (0, "clean"), child.stderr[-2000:]
+
+
+@pytest.mark.skipif(not os.environ.get("LISSOM_TEST_HUGE"), reason="needs 7 GB of memory")
+def test_more_elements_than_32_bits_can_count():
+    x = (ls.arange(HUGE) % 7).to(ls.uint8)
+    ls.sync(x)
+    total = HUGE // 7 * 21 + sum(range(HUGE % 7))
+    assert x.sum().item() == total
+    assert x[-3:].clone().tolist() == x.flip(0)[:3].flip(0).tolist() == [n % 7 for n in range(HUGE - 3, HUGE)]
+    x[ls.tensor([HUGE - 2])] = 9
+    total += 9 - (HUGE - 2) % 7
+    assert (x.argmax().item(), x[ls.tensor([HUGE - 2])].item()) == (HUGE - 2, 9)
+    assert (x == 9).nonzero().tolist() == [[HUGE - 2]]
+    assert x.cummax(0).values[-3:].tolist() == [6, 9, 9]
+
+    side = 46341  # its square is past 2^31
+    square = x.as_strided((side, side - 1), (side - 1, 1))
+    assert square.t().contiguous()[-1, -1].item() == (side * (side - 1) - 1) % 7
+    assert square.sum(0).sum().item() == square.sum(1).sum().item()
+
+    rows = ls.nested.nested_tensor_from_jagged(x, [0, 5, HUGE - 3, HUGE])
+    assert rows.amax(1).tolist() == [4, 6, 9] and rows.sum(1).sum().item() == total
+    assert (ls.ones(side + 1, 1, dtype=ls.int8) @ ls.ones(1, side + 1, dtype=ls.int8)).sum().item() == (
+        side + 1
+    ) ** 2

@@ -15,6 +15,7 @@ from pathlib import Path
 from lissom.counting import COUNTS
 
 MOST_BYTES = 256 << 20
+_LARGEST = 32 << 20  # of one file; no more is read, so a longer one fails its checksum
 _PACKAGE = Path(__file__).parent.parent
 
 
@@ -40,7 +41,8 @@ def fetch(description: str, build: Callable[[], bytes]) -> bytes:
     path = folder() / f"{key.hex()[:40]}.bin"
     COUNTS.compiles += 1
     with contextlib.suppress(OSError):
-        stored = path.read_bytes()
+        with path.open("rb") as file:
+            stored = file.read(min(path.stat().st_size, _LARGEST))
         if stored[:32] == hashlib.sha256(key + stored[32:]).digest():
             with contextlib.suppress(OSError):
                 os.utime(path)  # pruning goes by last use

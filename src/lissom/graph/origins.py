@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lissom.graph.node import CONST, LEAF, SCALAR, Node, Op
+from lissom.shapes.symint import is_unknown
 
 UNMARKED = (LEAF, SCALAR, CONST)
 
@@ -69,7 +70,7 @@ def steps(nodes: Sequence[Node], built: dict[Node, Node]) -> list[Step]:
     """One step for each node of a walk, given its spelling with symbolic sizes."""
     places = {node: place for place, node in enumerate(nodes)}
     types = {built[node].type for node in nodes}
-    shapes = {type: tuple(map(repr, type.shape)) for type in types}
+    shapes = {type: tuple(["?" if is_unknown(size) else repr(size) for size in type.shape]) for type in types}
     return [
         Step(
             name_of(node.op, node.sig.attrs),

@@ -40,7 +40,7 @@ def picture(notes: Sequence[str], reports: Sequence[Report]) -> Any:
         raise ImportError("drawing needs the graphviz package: pip install 'lissom[draw]'") from error
 
     font = {"fontname": "monospace", "fontsize": "10"}
-    heading = _label(*notes, *(f"compiled because {report.cause}" for report in reports))
+    heading = _label(*notes, *(report.heading for report in reports))
     graph = graphviz.Digraph(
         "lissom",
         graph_attr={"label": heading, "labelloc": "t", **font},

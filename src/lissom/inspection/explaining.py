@@ -11,12 +11,16 @@ from typing import Any
 
 from lissom.backends.timing import Outline
 from lissom.counting import COUNTS
-from lissom.graph.node import LEAF
+from lissom.graph import origins
+from lissom.graph.node import LEAF, UNSETTLED, topological
 from lissom.handles.tensor import Tensor
 from lissom.inspection import drawing
 from lissom.inspection.report import Kernel, Report
 from lissom.runtime import causes, lines
 from lissom.runtime.evaluate import prepare
+from lissom.runtime.lines import with_lines
+from lissom.tracing import Compiled, compiled_of
+from lissom.tracing.replay import Replay
 
 _MOST_DRAWN = 300  # nodes that a notebook draws unasked; laying out more takes Graphviz a long time
 
@@ -85,6 +89,37 @@ def _of_tensors(tensors: Sequence[Tensor]) -> Explanation:
     return Explanation(list(dict.fromkeys(notes)), list(outlines))
 
 
+def _programs(replay: Replay) -> list[Outline]:
+    if not replay.lazy:
+        return [with_lines(program.outline, walk) for walk, program in replay.programs[:1]]
+    roots = [node for node in dict.fromkeys(replay.roots()) if node.op is not LEAF]
+    nodes = topological(roots)[::-1]
+    if all(node.sig.token != UNSETTLED for node in nodes) and len({node.type.device for node in roots}) == 1:
+        return [outline] if (outline := prepare(roots)) else []
+    return [Outline(origins.steps(nodes, {node: node for node in nodes}))] if nodes else []
+
+
+def _of_function(function: Compiled) -> Explanation:
+    notes = [f"{function!r}: calls: {function.calls}, traces: {function.traces}"]
+    if function.traces:
+        notes.append(f"last traced because {function.cause or 'it was the first call'}")
+    if function.fallback:
+        notes.append(f"its last call ran lazily, without a replay, because {function.fallback}")
+    if function.fallback or not function.replays:
+        return Explanation(notes, [], function.fallback or "")
+    replay = function.replays[0]
+    if replay.guards:
+        notes += [
+            "it is replayed while all that it read is unchanged, and:",
+            *(f"  {x}" for x in replay.guards),
+        ]
+    if replay.lazy:
+        notes.append(f"a replay leaves its results lazy, as {replay.lazy}")
+    outlines = _programs(replay)
+    # A size that is built into a program can change without a new trace.
+    return Explanation(notes, outlines, "" if replay.programs[1:] else function.cause or "")
+
+
 def explain(*subjects: Any) -> Explanation:
     """Explains tensors, a function from `ls.compile`, or, given nothing, the last compilation.
 
@@ -95,6 +130,8 @@ def explain(*subjects: Any) -> Explanation:
             return Explanation(
                 ["the last program compiled" if causes.LATEST else "nothing is compiled"], causes.LATEST
             )
+        if len(subjects) == 1 and (function := compiled_of(subjects[0])):
+            return _of_function(function)
         for subject in subjects:
             if not isinstance(subject, Tensor):
                 raise TypeError(

@@ -12,6 +12,8 @@ from lissom.compiler.summary import RECENT
 from lissom.inspection import wording
 from lissom.runtime import causes
 
+_UNPLANNED = "its kernels are planned when its results are read; explain one of those to see them"
+
 
 @dataclass(frozen=True)
 class Row:
@@ -60,7 +62,7 @@ class Report:
     def __init__(self, outline: Outline) -> None:
         steps = outline.steps
         number = causes.numbers(steps)
-        self.cause = outline.cause
+        self.heading = f"compiled because {outline.cause}" if outline.cause else _UNPLANNED
         self.guards = [causes.readable(guard, steps, number) for guard in outline.guards]
         self.kernels = [
             Kernel(name, tuple(sorted(map(number.__getitem__, kernel.places))), kernel.text, outline.device)
@@ -98,7 +100,7 @@ class Report:
         self.symbols = {name: causes.readable(slot, steps, number) for slot, name in symbols.items()}
 
     def text(self, code: bool = True) -> str:
-        lines = [f"compiled because {self.cause}", "", "graph:"]
+        lines = [self.heading, "", "graph:"]
         heads = [f"{row}: {row.type}" for row in self.rows]
         width = min(max(map(len, heads)), 72)
         place = ("", 0)

@@ -20,7 +20,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from lissom.backends.cpu import machine
+from lissom.backends.cpu import loading, machine
 
 # The pool's words. Those that threads fight over have a cache line each.
 _POOL = {"ticket": 0, "done": 16, "sleepers": 32, "stop": 33, "threads": 34, "started": 35}
@@ -323,15 +323,15 @@ def usable_cores() -> int:
 
 
 @functools.cache
-def _entry_points() -> list[int]:
-    return machine.load("threads", lambda: source(machine.host()), "run", "worker", "rouse")
+def _entry_points() -> loading.Code:
+    return loading.load("threads", lambda: source(machine.host()), "run", "worker", "rouse")
 
 
 class Pool:
     """`count - 1` workers: the thread that runs a program works too."""
 
     def __init__(self, count: int) -> None:
-        run, worker, rouse = _entry_points()
+        run, worker, rouse = _entry_points().addresses
         self.run = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(run)
         self._rouse = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(rouse)
         self._libc = libc = ctypes.CDLL(None)

@@ -1,0 +1,41 @@
+"""A seeded sample of the fuzzer's programs, and the cases that it has found. fuzz.py makes longer runs."""
+
+import pytest
+from fuzz import failure, first_failure, shrink
+from fuzz_cases import MODES, Case, check
+from fuzz_drawing import draw
+
+FOUND = {}
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_a_random_program_agrees_with_pytorch(seed):
+    modes = ["reference", "lazy", *[("compiled",), ("compiled",), ("eager",), ()][seed % 4]]
+    found = first_failure(draw(seed)[0], modes)
+    assert found is None, found
+
+
+@pytest.mark.parametrize("name", FOUND)
+@pytest.mark.parametrize("mode", MODES)
+def test_a_case_that_once_failed(name, mode):
+    check(FOUND[name], mode)
+
+
+def test_a_wrong_answer_is_noticed_and_a_case_shrinks_to_its_cause():
+    case = Case(
+        """
+        v0 = ragged(c)
+        v1 = dense(c)
+        v2 = v0 * v1
+        v3 = v2.cumsum(1) + (lib.__name__ == "torch")
+        v4 = v3.tanh()
+        v5 = v1.sum()
+        return v4, v5
+        """,
+        ((1, 2, 8, (5, 0, 9)), (1, 2, 8, (4,))),
+    )
+
+    assert "v4 is wrong" in str(failure(case, "reference"))
+    small = shrink(case, lambda smaller: failure(smaller, "reference"))
+    assert small.lines == ["v0 = ragged(c)", 'v3 = v0.cumsum(1) + (lib.__name__ == "torch")', "return v3"]
+    assert small.sizes == ((1, 2, 3, (3,)),)
