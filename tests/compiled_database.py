@@ -8,6 +8,8 @@ As a command it sweeps the chosen ops, or all of them, and lists the cases that 
 
 import argparse
 import collections
+import functools
+import random
 import warnings
 
 import numpy as np
@@ -20,6 +22,8 @@ from operator_table import OPS
 
 import lissom as ls
 from lissom.tracing import compiled_of
+
+ragged_database.BATCHES["other"] = ([5, 3, 2, 6], [2, 4, 7, 3], [4, 2, 3, 2])
 
 
 def described(value):
@@ -67,7 +71,13 @@ def dense_outcomes(name, count, seed=0):
 
         def maker(size, case=case, batch=batch):
             def resized(x):
-                if isinstance(x, torch.Tensor) and x.ndim and x.shape[0] == batch and batch and size is not None:
+                if (
+                    isinstance(x, torch.Tensor)
+                    and x.ndim
+                    and x.shape[0] == batch
+                    and batch
+                    and size is not None
+                ):
                     return x[np.arange(size) % batch]
                 return x
 
@@ -77,19 +87,28 @@ def dense_outcomes(name, count, seed=0):
         yield case, *compare(spelling(case.info, case.form, ls), map(maker, sizes))
 
 
-def ragged_outcomes(name, batches=("full", "equal", "mixed", "one", "empty", "none", "gaps", "offset")):
-    for case in ragged_cases.CASES:
-        if case.op == name and case.oracle != "refused":
+def _as_function(case):
+    """The table evaluates its text at each call, which no trace would follow."""
+    if "eval" not in case.call.__code__.co_names:
+        return functools.partial(case.call, ls)
+    parameters = ", ".join("xyzw"[: len(case.operands)])
+    return eval(f"lambda {parameters}: {case.text}", {"T": ls, "F": ls.nn.functional, "d": case.dim})
 
-            def maker(batch, case=case):
-                def make():
-                    torch.manual_seed(0)
-                    operands = [ragged_database.Operand(spelled, case, batch) for spelled in case.operands]
-                    return [x.ours.detach() for x in operands], {}
 
-                return make
+def ragged_outcomes(name, count, seed=0):
+    batches = ("full", "other", "equal", "mixed", "one", "empty", "none", "gaps", "offset")
+    cases = [case for case in ragged_cases.CASES if case.op == name and case.oracle != "refused"]
+    for case in random.Random(seed).sample(cases, min(count, len(cases))):
 
-            yield case, *compare(lambda *xs, call=case.call: call(ls, *xs), map(maker, batches))
+        def maker(batch, case=case):
+            def make():
+                torch.manual_seed(0)
+                operands = [ragged_database.Operand(spelled, case, batch) for spelled in case.operands]
+                return [x.ours.detach() for x in operands], {}
+
+            return make
+
+        yield case, *compare(_as_function(case), map(maker, batches))
 
 
 def main():
@@ -101,13 +120,18 @@ def main():
     options, counts = parser.parse_args(), collections.Counter()
     with ls.backend(options.backend):
         for name in options.ops:
-            found = ragged_outcomes(name) if options.ragged else dense_outcomes(name, options.cases)
+            found = (ragged_outcomes if options.ragged else dense_outcomes)(name, options.cases)
             told = False
-            for _, (case, wrong, why) in zip(range(options.cases), found, strict=False):
+            for case, wrong, why in found:
                 counts["wrong" if wrong else "traced again or ran lazily" if why else "replayed"] += 1
                 if wrong or (why and not told):
                     told = True
-                    print("WRONG" if wrong else "slow", f"{case!s:.110}:", wrong[0] if wrong else why[:130], flush=True)
+                    print(
+                        "WRONG" if wrong else "slow",
+                        f"{case!s:.110}:",
+                        wrong[0] if wrong else why[:130],
+                        flush=True,
+                    )
     print(dict(counts))
 
 

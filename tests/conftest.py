@@ -15,6 +15,11 @@ if os.environ.get("LISSOM_TEST_CUDA"):
 
     stand_ins.install(os.environ["LISSOM_TEST_CUDA"])
 
+if os.environ.get("LISSOM_TEST_GUARD"):
+    import guard_pages
+
+    guard_pages.install(os.environ["LISSOM_TEST_GUARD"])
+
 MODES = {"lazy": contextlib.nullcontext, "eager": ls.eager, "reference": lambda: ls.backend("reference")}
 
 

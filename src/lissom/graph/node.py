@@ -149,6 +149,8 @@ def signature(op: Op, attrs: Any, values: Shape, *types: Type) -> Signature:
                     )
                 place = type.device
         dtype, shape = op.infer(attrs, values, *types)
+        if isinstance(dtype, dtypes.QuantizedType):
+            dtype.refuse()
         values = tuple(map(settled, values)) if values else values
         found = remember(key, Signature(op, attrs, values, len(types), type_of(dtype, shape, place)))
     return found

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 import os
 import struct
+import weakref
 from typing import Any
 
 from lissom.backends import arguments, stopping
-from lissom.backends.cpu import kernel, machine, threads
+from lissom.backends.cpu import kernel, loading, machine, threads
 from lissom.backends.host import HostBuffer, HostMemory
 from lissom.backends.interface import Executable
 from lissom.compiler.expr import Expr
@@ -26,7 +27,7 @@ class CpuBackend(HostMemory):
         self.thread_count = threads.usable_cores()
         self.pool: threads.Pool | None = None
         self.arena = HostBuffer(0)
-        self._kernels: dict[str, int] = {}
+        self._kernels: weakref.WeakValueDictionary[str, loading.Code] = weakref.WeakValueDictionary()
         os.register_at_fork(
             after_in_child=lambda: setattr(self, "pool", None)
         )  # its workers did not come along
@@ -47,12 +48,12 @@ class CpuBackend(HostMemory):
         self.arena = HostBuffer(nbytes + nbytes // 8)
         return self.arena
 
-    def _address(self, listing: Listing) -> int:
-        if listing.text not in self._kernels:
-            (self._kernels[listing.text],) = machine.load(
-                listing.text, lambda: kernel.source(listing, machine.host()), "kernel"
-            )
-        return self._kernels[listing.text]
+    def _code(self, listing: Listing) -> loading.Code:
+        code = self._kernels.get(listing.text)
+        if code is None:
+            code = loading.load(listing.text, lambda: kernel.source(listing, machine.host()), "kernel")
+            self._kernels[listing.text] = code
+        return code
 
     def build(self, graph: Graph) -> Executable:
         planned = plan(graph, machine.host().target)
@@ -65,7 +66,8 @@ class CpuBackend(HostMemory):
         rows: list[int] = []
         slot_arrays = []
         scratch_bytes = []
-        for listing in planned.kernels:
+        codes = [self._code(listing) for listing in planned.kernels]
+        for listing, code in zip(planned.kernels, codes, strict=True):
             slots = [
                 word(
                     sources.source(part),
@@ -76,7 +78,7 @@ class CpuBackend(HostMemory):
             slot_arrays.append((ctypes.c_int64 * len(slots))(*slots))
             tasks = arguments.task_count(listing.kernel.grid)
             rows += (
-                self._address(listing),
+                code.addresses[0],
                 ctypes.addressof(slot_arrays[-1]),
                 word(tasks),
                 word(repr(listing.kernel.work), "d"),
@@ -104,7 +106,7 @@ class CpuBackend(HostMemory):
         ]
         fill = struct.Struct("=8q" + "".join(code for code, _ in words)).pack_into
         names: dict[str, Any] = {"backend": self, "fill": fill, "frame": frame}
-        executable = sources.executable(body, {**names, "kept_alive": (table, slot_arrays)})
+        executable = sources.executable(body, {**names, "kept_alive": (table, slot_arrays, codes)})
         launches = len(planned.kernels)
         executable.stopping = stopping.Stopping(
             frame, brief, lambda: self.pool is not None and self.pool.finish(frame, launches)
