@@ -25,7 +25,7 @@ KEPT = Path(__file__).parent / "checkpoints"
 
 
 def everything():
-    """What tests/checkpoints/version-1.safetensors holds. It is never written again, so only add to a copy."""
+    """What checkpoints/version-1.safetensors holds. That file is never written again, so neither is this."""
     grid = ls.arange(12.0).view(3, 4).clone()
     weight = ls.nn.Parameter(ls.arange(4.0).view(2, 2))
     rows = ls.nested.nested_tensor([ls.ones(2, 3), ls.ones(0, 3), ls.arange(3.0)[None]])
@@ -43,6 +43,10 @@ def everything():
             ls.eye(2, 3).to_sparse_csr(),
             ls.eye(2, 3).to_sparse_csc(),
         ],
+        "quantized": [
+            ls.quantize_per_tensor(ls.arange(4.0), 0.5, 3, ls.quint8),
+            ls.quantize_per_channel(ls.eye(2, 3), ls.tensor([0.1, 0.3]), ls.tensor([0, -1]), 0, ls.qint8),
+        ],
         "flags": ls.ones(2, names=("side",), requires_grad=True),
         "plain": [None, True, 1 << 70, -0.0, math.inf, math.nan, 1 - 2j, "é\ud800", b"\0\xff", {"tensor": 0}],
         "containers": {1: {2, 3}, (4, "5"): frozenset(), "__metadata__": collections.Counter(a=2)},
@@ -56,6 +60,7 @@ def described(x):
     """Everything that must survive, in a form that `==` compares."""
     if isinstance(x, ls.Tensor):
         dense = x.to_dense() if x.layout not in (ls.strided, ls.jagged) else x
+        dense = x.dequantize() if x.is_quantized else dense
         values = None if x.device.type == "meta" else dense.tolist()
         return type(x), x.dtype, x.shape, x.layout, x.requires_grad, x._names, values
     if isinstance(x, dict):

@@ -47,7 +47,8 @@ READABLE = {
     "titled": ("in.txt", "Export\nid:text\n1:a\n", "--format csv --skip-rows 1 --delimiter :", ["a"]),
     "one column": ("in.csv", "text\na\n\nb\n", "", ["a", "", "b"]),
     "compressed": ("in.csv.gz", gzip.compress(CSV.encode()), "", TEXTS),
-    "no rows": ("in.csv", "id,text\n", "", []),
+    "unquoted": ("in.tsv", 'id\ttext\n1\t"a" b\n', "--no-quoting", ['"a" b']),
+    "no rows": ("in.csv", "id,text", "", []),
     "jsonl": ("in.jsonl", "\ufeff" + JSONL, "", TEXTS),
     "empty jsonl": ("in.jsonl", "", "", []),
     "filled": ("in.ndjson", '{"id": 1}\n{"text": "a"}\n', "--fill-nulls", ["", "a"]),
@@ -77,7 +78,12 @@ REFUSED = [
     ("in.jsonl", '{"text": "a"}\n{"text": 1}', "--column text", "cannot read in.jsonl as JSON Lines"),
     ("in.csv", "text,text\na,b\n", "--column text", "2 columns named 'text'"),
     ("in.csv", "id,text\n1,a,b\n", "--column text", "Row #2: Expected 2 columns, got 3"),
-    ("in.csv", 'id,text\n1,"a\n2,b\n', "--column text", "quote is not closed"),
+    (
+        "in.csv",
+        'id,text\n1,"a\n2,b\n',
+        "--column text",
+        "not closed properly, or too long a field, at line 2",
+    ),
     ("in.csv", CSV.encode("latin-1"), "--column text", "name its encoding with --encoding"),
     ("in.txt", "a\n", "--column text", "--column needs a table"),
 ]

@@ -11,12 +11,20 @@ import torch
 
 from lissom.distributed import DistributedSampler, DistributedTokenSampler
 
-# Shared memory only: no network interface is used.
+# Shared memory only: the ranks use no network interface.
 LOCAL = {"UCX_TLS": "self,sm", "MPIR_CVAR_CH4_NETMOD": "ucx"}
 
 
 def run(function):
-    launcher = [Path(sys.executable).with_name("mpiexec.gforker"), "-n", "2"]
+    launcher = [
+        Path(sys.executable).with_name("mpiexec"),
+        "-launcher",
+        "fork",
+        "-localhost",
+        "127.0.0.1",
+        "-n",
+        "2",
+    ]
     command = [*launcher, sys.executable, Path(__file__).with_name("ranks.py"), function]
     return subprocess.run(command, env=os.environ | LOCAL, capture_output=True, text=True, timeout=140)
 

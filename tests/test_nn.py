@@ -300,4 +300,4 @@ def test_backward_pre_hooks_run_first_and_may_replace_the_gradient():
         return [*seen, x.grad]
 
     for actual, expected in zip(run(ls), run(torch), strict=True):
-        assert_matches(actual, expected)
+        assert actual.tolist() == pytest.approx(expected.tolist(), 1e-5)

@@ -51,6 +51,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--skip-rows", metavar="N", type=_count, default=0, help="lines before a CSV file's header"
     )
+    parser.add_argument(
+        "--no-quoting", action="store_true", help="quotes in a CSV file are part of the texts"
+    )
     parser.add_argument("--fill-nulls", action="store_true", help="embed an empty text for a missing value")
     parser.add_argument(
         "--model", metavar="NAME", default=DEFAULT_MODEL, help="a hub name or a folder (default: %(default)s)"
@@ -91,8 +94,8 @@ def _reader(arguments: argparse.Namespace) -> LineReader | ColumnReader:
     stem, suffix = os.path.splitext(path.lower())
     suffix = os.path.splitext(stem)[1] if suffix in _COMPRESSED else suffix
     kind = arguments.format or next((name for name, known in _FORMATS.items() if suffix in known), "lines")
-    if kind != "csv" and (arguments.delimiter or arguments.skip_rows):
-        raise CommandError("--delimiter and --skip-rows are for CSV; give --format csv")
+    if kind != "csv" and (arguments.delimiter or arguments.skip_rows or arguments.no_quoting):
+        raise CommandError("--delimiter, --skip-rows and --no-quoting are for CSV; give --format csv")
     if kind == "lines":
         if column is not None:
             raise CommandError(f"--column needs a table; give --format {', '.join(_FORMATS)} for {path}")
@@ -102,6 +105,7 @@ def _reader(arguments: argparse.Namespace) -> LineReader | ColumnReader:
     reader = tables.READERS[kind](path, column, arguments.encoding, arguments.fill_nulls)
     if isinstance(reader, tables.CsvReader):
         reader.delimiter, reader.skip_rows = arguments.delimiter, arguments.skip_rows
+        reader.quoted = not arguments.no_quoting
     return reader
 
 

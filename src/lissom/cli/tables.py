@@ -2,11 +2,16 @@
 
 import codecs
 import contextlib
+import csv
+import functools
+import io
+import itertools
+import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
@@ -65,8 +70,8 @@ class ColumnReader:
             for block in self._blocks():
                 if block.null_count and not self._fill_nulls:
                     raise CommandError(
-                        f"row {rows + block.is_null().index(True).as_py() + 1} of {self._name} has no value in "
-                        f"column {self._column!r}; --fill-nulls embeds an empty text for such rows"
+                        f"row {rows + block.is_null().index(True).as_py() + 1} of {self._name} has no "
+                        f"value in column {self._column!r}; --fill-nulls embeds an empty text for such rows"
                     )
                 texts = block.cast(pa.large_string()).fill_null("")
                 texts.validate(full=True)
@@ -85,7 +90,7 @@ class ColumnReader:
                     f"{self._name} is not {self._encoding} text ({reason}); name its encoding with --encoding"
                 ) from error
             if "straddl" in reason:
-                reason = f"a row is longer than {_BLOCK >> 20} MB, or a quote is not closed"
+                reason = f"a row is longer than {_BLOCK >> 20} MB"
             raise CommandError(f"cannot read {self._name} as {self.kind}: {reason}") from error
 
     def _text_stream(self) -> Any:
@@ -94,8 +99,11 @@ class ColumnReader:
         stream = pa.input_stream(os.path.abspath(self._path))
         return pa.transcoding_input_stream(stream, "utf-8-sig" if encoding == "utf-8" else encoding, "utf-8")
 
+    def _lines(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(self._text_stream(), "utf-8", newline="")
+
     def _matching(self, names: Sequence[str]) -> list[str]:
-        """The columns with the wanted name or, if there are none, with it apart from case and outer spaces."""
+        """The columns with the wanted name or else with it apart from case and outer spaces."""
         wanted = (self._column or "").strip().casefold()
         alike = [name for name in names if self._column is not None and name.strip().casefold() == wanted]
         return [name for name in alike if name == self._column] or alike
@@ -104,72 +112,92 @@ class ColumnReader:
         found = self._matching(names)
         if len(found) > 1:
             raise CommandError(f"{self._name} has {len(found)} columns named {self._column!r}")
-        return found[0] if found else self._missing(names, advice)
-
-    def _missing(self, names: Sequence[str], advice: str = "") -> NoReturn:
+        if found:
+            return found[0]
         listed = ", ".join(repr(name[:60]) for name in names)
-        found = f"its columns are {listed}" if names else "it has no columns"
+        there = f"its columns are {listed}" if names else "it has no columns"
         if self._column is None:
             raise CommandError(
-                f"choose the texts of {self._name} with --column, or give --format lines; {found}"
+                f"choose the texts of {self._name} with --column, or give --format lines; {there}"
             )
-        raise CommandError(f"{self._name} has no column {self._column!r}; {found}{advice}")
+        raise CommandError(f"{self._name} has no column {self._column!r}; {there}{advice}")
 
 
 class CsvReader(ColumnReader):
-    """The delimiter, unless it is given, is the one that makes the wanted column's name a field of the header."""
+    """Unless it is given, the delimiter is the one that makes the column's name a field of the header."""
 
     kind = "CSV"
     delimiter: str | None = None
     skip_rows = 0
+    quoted = True
 
-    def _open(self, parsing: Any, converting: Any = None) -> Any:
-        reading = pa.csv.ReadOptions(use_threads=False, block_size=_BLOCK, skip_rows=self.skip_rows)
-        return pa.csv.open_csv(self._text_stream(), reading, parsing, converting)
+    def _rows(self, delimiter: str, strict: bool) -> Iterator[list[str]]:
+        csv.field_size_limit(_BLOCK)
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        with self._lines() as lines:
+            rest = itertools.islice(lines, self.skip_rows, None)
+            rows, line = csv.reader(rest, delimiter=delimiter, quoting=quoting, strict=strict), 0
+            try:
+                for row in rows:
+                    line = rows.line_num
+                    yield row
+            except csv.Error as error:
+                raise CommandError(
+                    f"{self._name} has a quote that is not closed properly, or too long a field, at line "
+                    f"{self.skip_rows + line + 1} ({error}); if quotes are part of texts, give --no-quoting"
+                ) from error
 
-    def _header(self, delimiter: str) -> list[str]:
-        parsing = pa.csv.ParseOptions(
-            delimiter, newlines_in_values=True, invalid_row_handler=lambda _: "skip"
-        )
-        with self._open(parsing) as reader:
-            return reader.schema.names
+    @functools.cached_property
+    def _layout(self) -> tuple[str, list[str], str]:
+        """The delimiter, the header and the chosen column."""
+        headers = [(d, next(filter(None, self._rows(d, False)), [])) for d in self.delimiter or _DELIMITERS]
+        delimiter, names = max(headers, key=lambda pair: (bool(self._matching(pair[1])), len(pair[1])))
+        column = self._chosen(names, "; if a title comes before the header, give --skip-rows")
+        for _ in self._rows(delimiter, True):  # pyarrow would let a stray quote swallow rows in silence
+            pass
+        return delimiter, names, column
 
     def _blocks(self) -> Iterator[Any]:
-        headers = {}
-        for delimiter in self.delimiter or _DELIMITERS:
-            names = headers[delimiter] = self._header(delimiter)
-            if self._matching(names):
-                break
-        else:
-            names = max(headers.values(), key=len)
-        column = self._chosen(names, "; if a title comes before the header, give --skip-rows")
-        # In a table of one column, a blank line is how an empty text is written.
-        parsing = pa.csv.ParseOptions(delimiter, newlines_in_values=True, ignore_empty_lines=len(names) > 1)
-        converting = pa.csv.ConvertOptions(include_columns=[column], column_types={column: pa.string()})
-        with self._open(parsing, converting) as reader:
+        delimiter, names, column = self._layout
+        if not any(itertools.islice(self._rows(delimiter, False), 1, None)):
+            return  # pyarrow needs a line end after a header
+        options = (
+            pa.csv.ReadOptions(use_threads=False, block_size=_BLOCK, skip_rows=self.skip_rows),
+            pa.csv.ParseOptions(
+                delimiter=delimiter,
+                quote_char=self.quoted and '"',
+                newlines_in_values=True,
+                ignore_empty_lines=len(names) > 1,  # with one column, that is how an empty text is written
+            ),
+            pa.csv.ConvertOptions(include_columns=[column], column_types={column: pa.string()}),
+        )
+        with pa.csv.open_csv(self._text_stream(), *options) as reader:
             yield from (batch.column(0) for batch in reader)
 
 
 class JsonLinesReader(ColumnReader):
     kind = "JSON Lines"
 
-    def _batches(self, parsing: Any = None) -> Iterator[Any]:
-        with self._text_stream() as stream:
-            if not stream.read(_BLOCK).strip():
-                return
+    def _field(self, name: str) -> Iterator[Any]:
+        # With a schema, other fields may hold anything, and a text that looks like a date stays a text.
+        schema = pa.schema({name: pa.string()})
+        parsing = pa.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
         reading = pa.json.ReadOptions(use_threads=False, block_size=_BLOCK)
         with pa.json.open_json(self._text_stream(), reading, parsing) as reader:
-            yield from reader
+            yield from (batch.column(0) for batch in reader)
 
     def _blocks(self) -> Iterator[Any]:
-        # With a schema, other fields may hold anything, and a text that looks like a date stays a text.
-        schema = pa.schema({self._column or "": pa.string()})
-        parsing = pa.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-        if all(batch.column(0).null_count == len(batch) for batch in self._batches(parsing)):
-            first = next(self._batches(), None)
-            if first is not None and self._column not in first.schema.names:
-                self._missing(first.schema.names)
-        yield from (batch.column(0) for batch in self._batches(parsing))
+        names: dict[str, Any] = {}
+        with self._lines() as lines:
+            for number, line in enumerate(lines, 1):
+                try:
+                    names |= dict.fromkeys(json.loads(line).keys() if line.strip() else ())
+                except (ValueError, AttributeError, RecursionError):
+                    raise CommandError(f"line {number} of {self._name} is not one JSON object") from None
+                if self._column in names:
+                    break
+        if names:
+            yield from self._field(self._chosen(list(names)))
 
 
 class ParquetReader(ColumnReader):

@@ -12,14 +12,15 @@ from lissom.backends.host import BorrowedBuffer
 from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, Node, leaf, type_of
 from lissom.handles.capsules import Memory
 from lissom.handles.cell import Cell, host_array, is_plain
-from lissom.handles.diverting import NotDense
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.view import View
 from lissom.runtime.devices import BACKENDS
 from lissom.runtime.evaluate import evaluate, read
 from lissom.shapes import dtypes, sizes, strides
 from lissom.shapes.devices import CPU, META
+from lissom.shapes.memo import TRACES
 from lissom.shapes.ragged import Ragged
+from lissom.shapes.traced import current_trace
 
 
 def peek(x: Tensor) -> NDArray[Any]:
@@ -146,6 +147,8 @@ def from_numpy(array: NDArray[Any]) -> Tensor:
 
 def sync(*tensors: Tensor) -> None:
     """Computes these tensors now, together, and waits. Given none, it computes all pending work."""
+    if TRACES and current_trace():  # a compiled function's work runs together when it returns
+        return
     try:
         if len(tensors) == 1:
             node = tensors[0]._node or tensors[0]._storage().node
@@ -153,7 +156,9 @@ def sync(*tensors: Tensor) -> None:
                 read(node)
                 return
         held = [x._node or x._storage().node for x in tensors] if tensors else _pending()
-    except NotDense:
+    except NotImplementedError:  # a sparse or quantized tensor is made of plain ones
+        if not any(hasattr(x, "_parts") for x in tensors):
+            raise
         return sync(*(part for x in tensors for part in (x._parts() if hasattr(x, "_parts") else (x,))))
     nodes = [node for node in dict.fromkeys(held) if node.type.device is not META]
     for device in {node.type.device for node in nodes}:

@@ -41,8 +41,8 @@ def from_arrow(array: Any) -> Tensor:
     """A tensor that borrows the values of an Arrow array, a Polars series or an Awkward array.
 
     Each level of lists is a ragged dimension, and innermost lists of a fixed size are regular ones. Values
-    are copied only if they are booleans or in several chunks, or to widen uint16, uint32 or uint64 to a signed
-    type. A write to the tensor leaves the array alone. A null is refused, with its position.
+    are copied only if they are booleans or in several chunks, or to widen uint16, uint32 or uint64 to a
+    signed type. A write to the tensor leaves the array alone. A null is refused, with its position.
     """
     chunks = _chunks(array)
     first_rows = np.cumsum([0, *map(len, chunks)]).tolist()

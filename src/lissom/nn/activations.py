@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import lissom as ls
 from lissom.nn import functional as F
-from lissom.nn.layers import settings
+from lissom.nn.init import constant_
+from lissom.nn.layers import empty_parameter, settings
 from lissom.nn.module import Module
 
 
@@ -42,6 +45,42 @@ class Mish(_MaybeInPlace):
 class Hardswish(_MaybeInPlace):
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.hardswish(input, self.inplace)
+
+
+class Hardsigmoid(_MaybeInPlace):
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.hardsigmoid(input, self.inplace)
+
+
+class SELU(_MaybeInPlace):
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.selu(input, self.inplace)
+
+
+class Softsign(Module):
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.softsign(input)
+
+
+class PReLU(Module):
+    """A leaky ReLU that learns its slope, or one for each channel."""
+
+    def __init__(
+        self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__()
+        self.num_parameters, self.init = num_parameters, init
+        self.weight = empty_parameter((num_parameters,), device, dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        constant_(self.weight, self.init)
+
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.prelu(input, self.weight)
+
+    def extra_repr(self) -> str:
+        return settings(self, "num_parameters")
 
 
 class LeakyReLU(_MaybeInPlace):

@@ -38,6 +38,24 @@ def trunc_normal_(
         return tensor.copy_((chances.clamp(-inside, inside).erfinv() * scale + mean).clamp(a, b))
 
 
+def orthogonal_(tensor: ls.Tensor, gain: float = 1.0) -> ls.Tensor:
+    """A random matrix with orthonormal rows, or columns if those are fewer, times `gain`.
+
+    It is the orthogonal factor of a normal matrix, which the Newton-Schulz iteration finds by products.
+    """
+    if tensor.ndim < 2:
+        raise ValueError(f"orthogonal_ needs two dimensions or more, not shape {tuple(tensor.shape)}")
+    if not tensor.numel():
+        return tensor
+    rows, columns = len(tensor), tensor.numel() // len(tensor)
+    x = ls.randn(sorted((rows, columns)), dtype=ls.float64, device=tensor.device)
+    x = x / x.norm()
+    while ((square := x @ x.T) - ls.eye(len(x), device=x.device)).abs().max() > 1e-12:
+        x = 1.5 * x - 0.5 * (square @ x)
+    with ls.no_grad():
+        return tensor.copy_((x if rows <= columns else x.T).reshape(tensor.shape) * gain)
+
+
 def eye_(tensor: ls.Tensor) -> ls.Tensor:
     if tensor.ndim != 2:
         raise ValueError(f"eye_ needs two dimensions, not shape {tuple(tensor.shape)}")

@@ -68,6 +68,39 @@ class Linear(Module):
         )
 
 
+class Bilinear(Module):
+    """`input1 @ weight[k] @ input2 + bias[k]` for each output `k`."""
+
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        self.in1_features, self.in2_features, self.out_features = in1_features, in2_features, out_features
+        self.weight = empty_parameter((out_features, in1_features, in2_features), device, dtype)
+        self.register_parameter("bias", empty_parameter((out_features,), device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for parameter in self.parameters():
+            init.uniform_(parameter, -(self.in1_features**-0.5), self.in1_features**-0.5)
+
+    def forward(self, input1: ls.Tensor, input2: ls.Tensor) -> ls.Tensor:
+        return F.bilinear(input1, input2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{settings(self, 'in1_features', 'in2_features', 'out_features')}, bias={self.bias is not None}"
+        )
+
+
 class Dropout(Module):
     """While training, zeroes each element with probability `p` and scales the rest to keep the mean."""
 
@@ -83,6 +116,20 @@ class Dropout(Module):
 
     def extra_repr(self) -> str:
         return f"p={self.p}, inplace={self.inplace}"
+
+
+class Dropout1d(Dropout):
+    """`Dropout` of whole channels of `(batch, channels, length)`."""
+
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.dropout1d(input, self.p, self.training, self.inplace)
+
+
+class Dropout2d(Dropout):
+    """`Dropout` of whole channels of `(batch, channels, height, width)`."""
+
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.dropout2d(input, self.p, self.training, self.inplace)
 
 
 class Flatten(Module):

@@ -22,8 +22,8 @@ class _Loss(Module):
             else:
                 setattr(self, name, value)
 
-    def forward(self, input: ls.Tensor, target: ls.Tensor) -> ls.Tensor:
-        return self._function(input, target, **{name: getattr(self, name) for name in self._options})
+    def forward(self, *tensors: ls.Tensor, **named: ls.Tensor) -> ls.Tensor:
+        return self._function(*tensors, **named, **{name: getattr(self, name) for name in self._options})
 
 
 class L1Loss(_Loss):
@@ -94,3 +94,26 @@ class CosineSimilarity(Module):
 
     def forward(self, x1: ls.Tensor, x2: ls.Tensor) -> ls.Tensor:
         return F.cosine_similarity(x1, x2, self.dim, self.eps)
+
+
+class PairwiseDistance(_Loss):
+    def __init__(self, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> None:
+        super().__init__(F.pairwise_distance, p=p, eps=eps, keepdim=keepdim)
+
+
+class MarginRankingLoss(_Loss):
+    def __init__(self, margin: float = 0.0, *, reduction: str = "mean") -> None:
+        super().__init__(F.margin_ranking_loss, margin=margin, reduction=reduction)
+
+
+class TripletMarginLoss(_Loss):
+    def __init__(
+        self,
+        margin: float = 1.0,
+        p: float = 2.0,
+        eps: float = 1e-6,
+        swap: bool = False,
+        *,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(F.triplet_margin_loss, margin=margin, p=p, eps=eps, swap=swap, reduction=reduction)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import lissom as ls
 from lissom.nn import hooks, utils
-from lissom.nn.parameter import Parameter
+from lissom.nn.parameter import Buffer, Parameter
 
 _TABLES = ("_parameters", "_buffers", "_modules")
 
@@ -103,6 +103,8 @@ class Module:
             self._put("_parameters", name, value)
         elif isinstance(value, Module) and self._table_of(name) != "_parameters":
             self._put("_modules", name, value)
+        elif isinstance(value, Buffer):
+            self.register_buffer(name, value, value.persistent)
         elif table := self._table_of(name):
             self._put(table, name, value)
         else:

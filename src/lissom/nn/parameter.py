@@ -15,3 +15,11 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+class Buffer(Tensor):
+    """An alias of `data` that a `Module` lists among its buffers when it is set as an attribute."""
+
+    def __init__(self, data: Tensor | None = None, *, persistent: bool = True) -> None:
+        self.data = empty(0) if data is None else data
+        self.persistent = persistent

@@ -174,3 +174,27 @@ class AdaptiveAvgPool1d(_AdaptivePool):
 class AdaptiveAvgPool2d(_AdaptivePool):
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.adaptive_avg_pool2d(input, self.output_size)
+
+
+class AdaptiveMaxPool1d(_AdaptivePool):
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.adaptive_max_pool1d(input, self.output_size)
+
+
+class AdaptiveMaxPool2d(_AdaptivePool):
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.adaptive_max_pool2d(input, self.output_size)
+
+
+class ZeroPad2d(Module):
+    """Adds zeros on the left, right, top and bottom."""
+
+    def __init__(self, padding: int | Sequence[int]) -> None:
+        super().__init__()
+        self.padding = (padding,) * 4 if isinstance(padding, int) else tuple(padding)
+
+    def forward(self, input: ls.Tensor) -> ls.Tensor:
+        return F.pad(input, self.padding)
+
+    def extra_repr(self) -> str:
+        return str(self.padding)

@@ -9,6 +9,8 @@ import lissom as ls
 from lissom.handles.tensor import Tensor
 from lissom.nested.packing import from_packed, packed_shape, to_packed
 from lissom.nested.structure import size_from
+from lissom.ops.quantized import QuantizedTensor
+from lissom.ops.quantizers import Quantizer
 from lissom.serialization.container import require
 from lissom.shapes import formats, sizes
 from lissom.sparse.tensor import PARTS
@@ -17,6 +19,8 @@ from lissom.sparse.tensor import PARTS
 def kind_of(x: Tensor) -> str:
     if x.layout in PARTS:
         return "sparse"
+    if x.is_quantized:
+        return "quantized"
     return "ragged" if x.is_nested else "dense"
 
 
@@ -62,5 +66,31 @@ def _join_sparse(layout: Any, indices: list[Tensor], values: Tensor, shape: Any,
     return result
 
 
-SPLITTERS: dict[str, Callable[[Tensor], dict[str, Any]]] = {"ragged": _split_ragged, "sparse": _split_sparse}
-JOINERS: dict[str, Callable[..., Tensor]] = {"ragged": _join_ragged, "sparse": _join_sparse}
+def _split_quantized(x: Tensor) -> dict[str, Any]:
+    own = x._quantizer
+    return {
+        "integers": x._integers,
+        "dtype": x.dtype,
+        "scale": own.scale,
+        "zero_point": own.zero_point,
+        "axis": own.axis,
+    }
+
+
+def _join_quantized(integers: Tensor, dtype: Any, scale: Any, zero_point: Any, axis: int | None) -> Tensor:
+    result = QuantizedTensor(integers, Quantizer(dtype, scale, zero_point, axis))
+    require(integers.dtype is dtype.held, f"{dtype.name} is not held in {integers.dtype.name}")
+    result.dequantize()  # recording it checks the channels
+    return result
+
+
+SPLITTERS: dict[str, Callable[[Tensor], dict[str, Any]]] = {
+    "ragged": _split_ragged,
+    "sparse": _split_sparse,
+    "quantized": _split_quantized,
+}
+JOINERS: dict[str, Callable[..., Tensor]] = {
+    "ragged": _join_ragged,
+    "sparse": _join_sparse,
+    "quantized": _join_quantized,
+}

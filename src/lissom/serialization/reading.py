@@ -116,7 +116,7 @@ class Reader:
             return stored.new_empty(0, dtype=dtype).set_(stored.untyped_storage(), offset, shape, steps)
         require(
             (stored.dtype, list(stored.shape)) == (dtype, shape),
-            f"it should be {dtype.name} of shape {shape}, not {stored.dtype.name} of shape {list(stored.shape)}",
+            f"it should be {dtype.name} of shape {shape}, not {stored.dtype.name} of {list(stored.shape)}",
         )
         return stored.detach()
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import lissom as ls
+from lissom.handles import casting
 
 
 def _tracked(value: Any) -> bool:
@@ -55,10 +56,10 @@ def _sync(values: Iterable[Any]) -> None:
 
 
 class _Segment:
-    """A call that can be made again, on the same random numbers."""
+    """A call that can be made again, on the same random numbers and under the same autocast."""
 
     def __init__(self, function: Callable[..., Any], args: Sequence[Any], same_random: bool) -> None:
-        self.function = function
+        self.function, self.casts = function, casting.present()
         self.places = [place for place, arg in enumerate(args) if isinstance(arg, ls.Tensor)]
         self.args = [None if isinstance(arg, ls.Tensor) else arg for arg in args]
         self.random = dict(vars(ls.default_generator)) if same_random else {}
@@ -69,7 +70,7 @@ class _Segment:
         args = list(self.args)
         for place, x in zip(self.places, inputs, strict=True):
             args[place] = x
-        with ls.enable_grad():
+        with ls.enable_grad(), casting.casting(self.casts):
             return inputs, self.function(*args)
 
     def gradients(self, saved: Sequence[ls.Tensor], grads: Sequence[ls.Tensor]) -> list[ls.Tensor | None]:

@@ -9,13 +9,16 @@ from lissom.utils.data.datasets import (
     TensorDataset,
     random_split,
 )
+from lissom.utils.data.distributed import DistributedSampler
 from lissom.utils.data.loader import DataLoader
 from lissom.utils.data.samplers import (
     BatchSampler,
     RandomSampler,
     Sampler,
     SequentialSampler,
+    SubsetRandomSampler,
     TokenBudgetSampler,
+    WeightedRandomSampler,
 )
 from lissom.utils.data.workers import get_worker_info
 
@@ -24,13 +27,16 @@ __all__ = [
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "DistributedSampler",
     "IterableDataset",
     "RandomSampler",
     "Sampler",
     "SequentialSampler",
     "Subset",
+    "SubsetRandomSampler",
     "TensorDataset",
     "TokenBudgetSampler",
+    "WeightedRandomSampler",
     "default_collate",
     "get_worker_info",
     "ragged_collate",

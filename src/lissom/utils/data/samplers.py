@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -77,6 +77,38 @@ class RandomSampler(Sampler[int]):
 
     def __len__(self) -> int:
         return self._num_samples or len(self.data_source)
+
+
+class SubsetRandomSampler(Sampler[int]):
+    """The given indices, in a new random order on each pass."""
+
+    def __init__(self, indices: Sequence[int], generator: Any = None) -> None:
+        self.indices, self.generator = indices, generator
+
+    def __iter__(self) -> Iterator[int]:
+        return (self.indices[place] for place in permutation(len(self), self.generator))
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+class WeightedRandomSampler(Sampler[int]):
+    """`num_samples` indices, each drawn with a probability in proportion to its weight."""
+
+    def __init__(
+        self, weights: Any, num_samples: int, replacement: bool = True, generator: Any = None
+    ) -> None:
+        check_positive("num_samples", num_samples)
+        self.weights = ls.as_tensor(weights, dtype=ls.float64)
+        self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(
+            ls.multinomial(self.weights, len(self), self.replacement, generator=self.generator).tolist()
+        )
+
+    def __len__(self) -> int:
+        return self.num_samples
 
 
 class BatchSampler(Sampler[list[Any]]):

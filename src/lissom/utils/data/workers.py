@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import collections
 import itertools
-import multiprocessing
 import os
 import pickle
-import queue
-import random
 import signal
 import threading
-import traceback
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -50,6 +46,8 @@ class Workers:
     """Each does the tasks that it is sent, in order. So batches come in the order of a single process."""
 
     def __init__(self, fetcher: Any, count: int, prepare: Callable[[int], Any] | None, context: Any) -> None:
+        import multiprocessing
+
         if context is None or isinstance(context, str):
             context = multiprocessing.get_context(context)
         self._processes: list[Any] = []
@@ -126,12 +124,17 @@ def _stop(processes: list[Any], pipes: list[Any], parent: int) -> None:
 
 def _serve(pipe: Any, fetcher: Any, number: int, count: int, prepare: Callable[[int], Any] | None) -> None:
     """A worker's life. A task is a seed, which starts a pass, or a tuple with the key of a batch."""
+    import multiprocessing
+    import queue
+    import random
+    import traceback
+
     global _info
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and stops us
     ls.set_num_threads(1)
     tasks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    # Threads keep both directions of the pipe moving, so that neither a full one nor its reader is waited for.
+    # Threads keep both directions of the pipe moving, so that neither side waits for a full one.
     _repeat(lambda: tasks.put(pipe.recv_bytes()))
     _repeat(lambda: pipe.send_bytes(answers.get()))
     _repeat(lambda: (multiprocessing.parent_process().join(), os._exit(1)))  # type: ignore[union-attr]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sized
 
 import numpy as np
 
-from lissom.distributed.group import world
+from lissom.ranks.group import world
 from lissom.utils.data.samplers import Item, Sampler, check_positive, checked_lengths
 
 Step = list[list[int]]  # a batch for each rank

@@ -1,6 +1,7 @@
 """Data-parallel training on MPI, named as in `torch.distributed`. Start the ranks with `mpiexec`."""
 
-from lissom.distributed.collectives import (
+from lissom.nn.parallel import DistributedDataParallel
+from lissom.ranks.collectives import (
     ReduceOp,
     all_gather,
     all_gather_object,
@@ -10,7 +11,7 @@ from lissom.distributed.collectives import (
     broadcast_object_list,
     loss_weight,
 )
-from lissom.distributed.group import (
+from lissom.ranks.group import (
     DistError,
     destroy_process_group,
     get_rank,
@@ -19,8 +20,7 @@ from lissom.distributed.group import (
     is_available,
     is_initialized,
 )
-from lissom.distributed.parallel import DistributedDataParallel
-from lissom.distributed.samplers import DistributedSampler, DistributedTokenSampler
+from lissom.utils.data.distributed import DistributedSampler, DistributedTokenSampler
 
 __all__ = [
     "DistError",

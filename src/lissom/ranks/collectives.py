@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-import hashlib
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import lissom as ls
-from lissom.distributed.group import world
 from lissom.graph.node import Type, type_of
 from lissom.handles.cell import upload
 from lissom.handles.reading import peek
 from lissom.handles.tensor import Tensor, wrap
 from lissom.ops.registry import check_tensor
+from lissom.ranks.group import world
 
 
 class ReduceOp(enum.Enum):
@@ -37,15 +37,15 @@ _LOGICAL = {"SUM": "LOR", "MAX": "LOR", "BOR": "LOR", "BXOR": "LXOR"}  # for boo
 
 
 def digest(description: Any) -> str:
-    return hashlib.blake2b(repr(description).encode(), digest_size=4).hexdigest()
+    return f"{zlib.crc32(repr(description).encode()):08x}"
 
 
 def _described(name: str, x: Tensor) -> str:
     """All that must be the same on every rank."""
     check_tensor(name, x)
-    if x.layout not in (ls.strided, ls.jagged) or x.dtype.name.startswith("q"):
+    if x.layout not in (ls.strided, ls.jagged) or x.is_quantized:
         raise TypeError(f"{name} takes dense and ragged tensors; use all_gather for others")
-    rows = [hashlib.blake2b(x.shape[dim].lengths).digest() for dim in x._type.ragged]
+    rows = [zlib.crc32(x.shape[dim].lengths) for dim in x._type.ragged]
     lengths = f" with lengths {digest(rows)}" if rows else ""
     return f"{x.dtype.name} {list(x.shape)}{lengths}"
 

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 import lissom as ls
-from lissom import nn
 from lissom.autograd.engine import after_backward
-from lissom.distributed.collectives import broadcast, digest, reduce_in_place
-from lissom.distributed.group import world
 from lissom.handles.reading import peek
+from lissom.nn.module import Module
+from lissom.ranks.collectives import broadcast, digest, reduce_in_place
+from lissom.ranks.group import world
 
 _ABSENT, _DENSE, _SPARSE = b"\0\1\2"
 
 
-class DistributedDataParallel(nn.Module):
+class DistributedDataParallel(Module):
     """Wraps `module`, whose parameters and buffers all ranks take from rank 0. Each `backward` that reaches
     them ends by averaging their gradients over the ranks.
 
@@ -30,7 +30,7 @@ class DistributedDataParallel(nn.Module):
 
     def __init__(
         self,
-        module: nn.Module,
+        module: Module,
         device_ids: Sequence[Any] | None = None,
         *,
         broadcast_buffers: bool = True,
