@@ -183,6 +183,3 @@ def test_ragged_rows_are_indexed_one_by_one(mode):
     x[x > 4] = 0
     x[x == 0] = ls.tensor([7.0, 8])
     assert x.tolist() == [[1, 2, 3], [4], [], [7, 8]]
-    for refused in (lambda: x[ls.tensor([0])], x.nonzero):
-        with pytest.raises(RuntimeError, match=r"ragged|dense"):
-            refused()

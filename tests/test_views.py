@@ -149,9 +149,8 @@ def test_shape_ops_follow_the_row_rule_on_ragged_tensors(mode):
         lambda t: (ls if t is x else torch).cat([t] * 5, 2),
     ):
         assert_matches(op(x), [op(row) for row in rows])
-    for refused in (lambda: x.flip(0), lambda: x.roll(1), lambda: x.repeat(1, 2, 1, 1), x.diagonal):
-        with pytest.raises(RuntimeError, match="ragged"):
-            refused()
+    with pytest.raises(RuntimeError, match="ragged"):
+        x.diagonal()
 
 
 @pytest.mark.parametrize("imported", [True, False])

@@ -85,7 +85,7 @@ class WithoutNesting:
         x, own = self._held[node]
         if own == outer:
             return x
-        shape = (*[1] * (rank - len(node.shape)), *node.shape)
+        shape = node.shape if node.type.ragged else (*[1] * (rank - len(node.shape)), *node.shape)
         if outer is None or _starts_with(shape, outer):
             return _from_dense(_as_dense(x, own), shape, outer)
         if not node.type.ragged and all(size == 1 for size in shape[: _rank(outer)]):

@@ -21,19 +21,15 @@ def window_start(x: Node, dim: int, start: Any, from_end: bool, rank: int) -> No
 
 
 def _slice_shape(attrs: tuple[int, bool], values: Shape, x: Type) -> Result:
-    dim, (_, count, *rest) = attrs[0], values
-    shape = [*x.shape[:dim], count, *x.shape[dim + 1 :]]
-    if dim == 0 and x.ragged:
-        for place, ragged in zip(x.ragged, rest[-len(x.ragged) :], strict=True):
-            shape[place] = ragged
-    sizes.check_shape("slice", tuple(shape))
-    return x.dtype, tuple(shape)
+    shape = (*x.shape[: attrs[0]], values[1], *x.shape[attrs[0] + 1 :])
+    sizes.check_shape("slice", shape)
+    return x.dtype, shape
 
 
 def _slice(attrs: tuple[int, bool], values: Shape, x: Node) -> Node:
     (dim, from_end), shape = attrs, _slice_shape(attrs, values, x.type)[1]
     index = iota(shape, dim)
-    if len(values) > 2 and not sizes.is_ragged(values[2]):
+    if len(values) > 2:
         index = index * size(values[2])
     return layout.gather_along(
         x, dim, shape, index + window_start(x, dim, values[0], from_end, len(shape)), trusted=True, once=True
@@ -41,14 +37,13 @@ def _slice(attrs: tuple[int, bool], values: Shape, x: Node) -> Node:
 
 
 # `attrs` is (dimension, whether the start counts from the end). `sizes` are the start and the count, the step
-# unless it is 1, and when rows of a ragged tensor are sliced, their ragged sizes. A start that differs from
-# row to row is held as the lengths of a ragged size.
+# unless it is 1. A start that differs from row to row is held as the lengths of a ragged size. No lengths
+# depend on the dimension.
 SLICE = Op("slice", _slice_shape, _slice, cheap=True)
 
 
-def _select_shape(attrs: tuple[int, bool], values: Shape, x: Type) -> Result:
-    lengths = dict(zip(x.ragged, values[1:], strict=False))
-    return x.dtype, tuple([lengths.get(dim, value) for dim, value in enumerate(x.shape) if dim != attrs[0]])
+def _select_shape(attrs: tuple[int, bool], _: Shape, x: Type) -> Result:
+    return x.dtype, x.shape[: attrs[0]] + x.shape[attrs[0] + 1 :]
 
 
 def _select(attrs: tuple[int, bool], values: Shape, x: Node) -> Node:
@@ -58,7 +53,7 @@ def _select(attrs: tuple[int, bool], values: Shape, x: Node) -> Node:
     return layout.gather(x, shape, indices, trusted=True, once=True)
 
 
-# As above. `sizes` are the index and, when a row of a ragged tensor is selected, its lengths.
+# As above. `sizes` holds the index.
 SELECT = Op("select", _select_shape, _select, cheap=True)
 
 
@@ -77,7 +72,9 @@ STRIDED = Op("strided", lambda kinds, values, x: (x.dtype, values[: len(kinds)])
 
 
 def _diagonal_shape(dims: tuple[int, int], values: Shape, x: Type) -> Result:
-    return x.dtype, (*(value for dim, value in enumerate(x.shape) if dim not in dims), values[0])
+    shape = (*(value for dim, value in enumerate(x.shape) if dim not in dims), values[0])
+    sizes.check_shape("diagonal", shape)
+    return x.dtype, shape
 
 
 def _diagonal(dims: tuple[int, int], values: Shape, x: Node) -> Node:
@@ -93,7 +90,9 @@ DIAGONAL = Op("diagonal", _diagonal_shape, _diagonal, cheap=True)
 
 
 def _unfold_shape(attrs: tuple[int, bool], values: Shape, x: Type) -> Result:
-    return x.dtype, (*x.shape[: attrs[0]], values[0], *x.shape[attrs[0] + 1 :], values[1])
+    shape = (*x.shape[: attrs[0]], values[0], *x.shape[attrs[0] + 1 :], values[1])
+    sizes.check_shape("unfold", shape)
+    return x.dtype, shape
 
 
 def _unfold(attrs: tuple[int, bool], values: Shape, x: Node) -> Node:

@@ -15,7 +15,8 @@ from lissom.graph.node import LEAF, Node, Op, Type
 from lissom.handles.cell import host_array, is_plain
 from lissom.handles.reading import peek, row_arrays
 from lissom.handles.tensor import Tensor
-from lissom.shapes import devices, dtypes
+from lissom.shapes import devices, dtypes, sizes
+from lissom.shapes.ragged import levels
 from lissom.shapes.sizes import Shape
 
 
@@ -144,15 +145,34 @@ def _shown(x: Tensor, cut: list[bool]) -> NDArray[Any]:
 
 
 def _ragged_body(x: Tensor, indent: int) -> str:
-    (shortened,) = _cuts((len(x),), max(x.numel(), len(x)))
-    rows = row_arrays(x, _ends(len(x), shortened))
+    outer = levels(sizes.nesting(x.shape))
+    count, chosen = max(x.numel(), len(x), *(level.total for level in outer)), list[int]()
+
+    def outline(start: int, stop: int, depth: int) -> list[Any]:
+        """The rows to print, as lists of places in `chosen`. None stands for those left out."""
+        (cut,), parts = _cuts((stop - start,), count), list[Any]()
+        for row in _ends(stop - start, cut):
+            if depth < len(outer):
+                parts.append(outline(*outer[depth].offsets()[start + row :][:2].tolist(), depth + 1))
+            else:
+                parts.append(len(chosen))
+                chosen.append(start + row)
+        return [*parts[: _options.edgeitems], None, *parts[_options.edgeitems :]] if cut else parts
+
+    def text(part: Any, depth: int) -> str:
+        if not isinstance(part, list):
+            return (
+                "..." if part is None else _nested(rows[part].tolist(), cuts[part], indent + depth, numbers)
+            )
+        separator = "," + "\n" * (x.ndim - 1 - depth) + " " * (indent + depth + 1)
+        return f"[{separator.join(text(inner, depth + 1) for inner in part)}]"
+
+    tree = outline(0, len(x), 0)
+    rows = row_arrays(x, chosen)
     cuts = [_cuts(row.shape, x.numel()) for row in rows]
     rows = list(map(_array_edges, rows, cuts))
     numbers = _Numbers(rows, x.dtype)
-    parts = [_nested(row.tolist(), cut, indent + 1, numbers) for row, cut in zip(rows, cuts, strict=True)]
-    if shortened:
-        parts.insert(_options.edgeitems, "...")
-    return "[" + ("," + "\n" * (x.ndim - 1) + " " * (indent + 1)).join(parts) + "]"
+    return text(tree, 0)
 
 
 def describe(x: Tensor) -> str:

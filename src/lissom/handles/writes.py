@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lissom.graph import layout, windows
+from lissom.graph import layout, regrouping, windows
 from lissom.graph.layout import Result
 from lissom.graph.node import CLOCK, Node, Op, Type, type_of
 from lissom.handles.cell import Cell, host_array, is_plain, look_at, moved
@@ -44,6 +44,8 @@ WRITE = Op("write", _write_shape, _write)  # `attrs` says that no position repea
 # Each partial write is a kernel of its own. A loop of them is run so many at a time, as one small program.
 _MOST_PUTS = 16
 
+_OVERLAPPING = (layout.EXPAND, windows.UNFOLD, windows.STRIDED, regrouping.RUNS)
+
 
 def _fitted(value: Node, type: Type) -> Node:
     if value.type.device and (value.shape, value.dtype, value.type.device) == (
@@ -71,7 +73,10 @@ def written(base: Node, view: View | None, value: Node) -> Node:
     if view.exact:
         repeats = strides.may_overlap(view.type.shape, view.strides)
     else:
-        repeats = any(step.op in (layout.EXPAND, windows.UNFOLD, windows.STRIDED) for step in view.steps)
+        repeats = any(
+            step.op in _OVERLAPPING or (step.op is regrouping.PICK and not step.attrs[1])
+            for step in view.steps
+        )
     return WRITE(not repeats, (), base, value, view.positions())
 
 

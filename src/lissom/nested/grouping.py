@@ -1,8 +1,9 @@
-"""Rows made of parts of another tensor: windows, and groups by key."""
+"""Rows made of parts of another tensor: windows, groups by key, and what a function makes of the values."""
 
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from lissom.graph.node import Node, Op
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.nested.structure import integers, size_from
-from lissom.ops import indexing, views
+from lissom.ops import indexing, levels, views
 from lissom.ops.creation import tensor
 from lissom.ops.registry import check_tensor
 from lissom.shapes import formats, sizes
@@ -54,10 +55,10 @@ def narrow(tensor: Tensor, dim: int, start: Any, length: Any, layout: formats.la
     """
     check_tensor("narrow", tensor)
     dim, shape = tensor._existing(dim), tensor._type.shape
-    if dim == 0 or sizes.batch_rank(shape) > 1:
+    if dim == 0 or sizes.depths(shape)[dim] > 1:
         raise RuntimeError(
             f"narrow: dimension {dim} of shape {list(shape)} has no window for each row: it must follow the "
-            "batch, in a tensor whose ragged dimensions are not nested"
+            "batch, and not be nested in another ragged one"
         )
     start, length = _per_row("start", start, shape[0]), _per_row("length", length, shape[0])
     count = derive(_fitting, shape[0], start, length, shape[dim])
@@ -110,3 +111,38 @@ def group_by(values: Tensor, keys: Any, count: int | None = None) -> Tensor:
     order = tensor(_stable_order(table, count), device=values.device)
     size = Ragged(np.bincount(table, minlength=count))
     return record(layout.UNPACK, None, (size,), record(_PERMUTED, None, (), values, order))
+
+
+def map(function: Callable[..., Any], *tensors: Tensor) -> Any:
+    """Calls `function` once, on the packed values of ragged tensors whose lengths agree, and divides what it
+    gives, a tensor or a tuple of them, into the same rows. In the values, the batch and the ragged
+    dimensions are dimension 0, and the regular ones follow."""
+    check_tensor("map", *tensors)
+    if not tensors or not all(x.is_nested for x in tensors):
+        raise RuntimeError("map needs one or more tensors, all ragged; close over any dense operand")
+    shape, dims = tensors[0]._type.shape, tensors[0]._type.ragged
+    for x in tensors[1:]:
+        if len(x._type.ragged) != len(dims):
+            raise RuntimeError(
+                f"map: shapes {list(shape)} and {list(x.shape)} differ in their ragged dimensions"
+            )
+        for ours, theirs in zip(dims, x._type.ragged, strict=True):
+            if shape[ours] != x._type.shape[theirs]:
+                raise RuntimeError(
+                    f"map: the lengths must agree, but {sizes.mismatch(shape[ours], x.size(theirs))}"
+                )
+    values = [views.viewed(x, levels.packed) for x in tensors]
+
+    def in_rows(result: Any) -> Tensor:
+        check_tensor("map", result)
+        if result.is_nested or not result.ndim or len(result) != len(values[0]):
+            raise RuntimeError(
+                f"map: the function must keep the {len(values[0])} values as dimension 0, "
+                f"but gave shape {list(result.shape)}"
+            )
+        same_rank = result.ndim == values[0].ndim  # then the ragged dimensions go back to their places
+        places = shape if same_rank else (shape[0], *[shape[dim] for dim in dims], *result.shape[1:])
+        return views.viewed(result, levels.unpacked, places)
+
+    result = function(*values)
+    return tuple([in_rows(part) for part in result]) if isinstance(result, (tuple, list)) else in_rows(result)

@@ -2,42 +2,50 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from typing import Any
 
 import numpy as np
 
 from lissom.graph import layout
 from lissom.graph.layout import Result, iota
-from lissom.graph.node import Node, Op, Type
+from lissom.graph.node import Node, Op, Type, const
 from lissom.handles.reading import peek
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.handles.view import View
-from lissom.ops import views
+from lissom.ops import levels, views
 from lissom.ops.creation import parse_shape, tensor
 from lissom.ops.registry import check_tensor, method
 from lissom.shapes import sizes
+from lissom.shapes.dtypes import bool_, int64
 from lissom.shapes.ragged import Ragged, Table, from_lengths
 from lissom.shapes.sizes import Shape
 
 _LENGTHS = Op(
-    "lengths", layout.LENGTHS.infer, lambda _, ragged: layout.LENGTHS(None, ragged), placed=True, cheap=True
+    "lengths",
+    lambda _, ragged: (int64, sizes.leading(ragged[0])[:-1]),
+    lambda _, ragged: layout.length(ragged[0], ragged[0].depth),
+    placed=True,
+    cheap=True,
 )
 
 
-def _ragged_size(name: str, x: Tensor) -> Ragged:
+def _ragged_size(name: str, x: Tensor, dim: int | None = None) -> Ragged:
     if not x._type.ragged:
         raise RuntimeError(
             f"{name}() needs a ragged tensor, but this one is dense, with shape {list(x.shape)}"
         )
-    return x._type.shape[x._type.ragged[0]]
+    size = x._type.shape[x._type.ragged[0] if dim is None else x._existing(dim)]
+    if not sizes.is_ragged(size):
+        raise RuntimeError(f"{name}(): dimension {dim} of shape {list(x.shape)} is not ragged")
+    return size
 
 
 def integers(name: str, data: Any) -> Table:
     """A copy of one-dimensional integers, which no later write can change."""
-    array = peek(data) if isinstance(data, Tensor) and not data.is_nested else np.asarray(data)
+    if isinstance(data, Tensor) and data.is_nested:
+        raise ValueError(f"{name} must be integers in one dimension, not a ragged tensor")
+    array = peek(data) if isinstance(data, Tensor) else np.asarray(data)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise ValueError(
             f"{name} must be integers in one dimension, not {array.dtype} of shape {list(array.shape)}"
@@ -46,61 +54,67 @@ def integers(name: str, data: Any) -> Table:
 
 
 def size_from(lengths: Any, name: str = "length") -> Ragged:
-    """The ragged size with these lengths."""
+    """The ragged size with these lengths. Lengths that are themselves ragged make a nested one."""
     if isinstance(lengths, Ragged):
         return lengths
-    if isinstance(lengths, Tensor) and lengths._node and lengths._node.op is _LENGTHS:
-        return lengths._node.sig.sizes[0]
+    if isinstance(lengths, Tensor):
+        if lengths._node and lengths._node.op is _LENGTHS:
+            return lengths._node.sig.sizes[0]
+        if lengths.is_nested:
+            return size_from(lengths.flatten(), name).within(levels.as_levels(lengths._type.shape)[-1])
     return from_lengths(integers(f"{name}s", lengths), name)
 
 
 @method
-def lengths(self: Tensor) -> Tensor:
-    """Each row's length along the first ragged dimension."""
-    return record(_LENGTHS, (self.device,), (_ragged_size("lengths", self),))
+def lengths(self: Tensor, dim: int | None = None) -> Tensor:
+    """Each row's length along a ragged dimension, by default the first. Those of a nested one are ragged."""
+    return record(_LENGTHS, (self.device,), (_ragged_size("lengths", self, dim),))
 
 
 @method
-def offsets(self: Tensor) -> Tensor:
-    """Where each row starts in `values()`, then the total."""
-    return tensor(_ragged_size("offsets", self).offsets(), device=self.device)
+def offsets(self: Tensor, dim: int | None = None) -> Tensor:
+    """Where each row of a ragged dimension, by default the first, starts when packed; then the total."""
+    return tensor(_ragged_size("offsets", self, dim).offsets(), device=self.device)
 
 
 def _values(view: View) -> View:
-    order = sizes.storage_order(view.type.shape)
-    packed = views.packed(views.arranged(view, order))
-    return views.arranged(packed, [order.index(dim) - 1 for dim in range(1, len(order))])
+    (dim, *others), rank = view.type.ragged, len(view.type.shape)
+    if dim == 1:
+        return levels.merged(view, 0, 1)
+    joined = levels.merged(views.arranged(view, [0, dim, *range(1, dim), *range(dim + 1, rank)]), 0, 1)
+    return joined if others else views.arranged(joined, [*range(1, dim), 0, *range(dim, rank - 1)])
 
 
 @method
 def values(self: Tensor) -> Tensor:
-    """A view of all rows, joined along the ragged dimension."""
+    """A view of all rows, joined along the first ragged dimension. If there are others, that one becomes the
+    batch of a ragged tensor."""
     _ragged_size("values", self)
     return views.viewed(self, _values)
 
 
-def _padded_shape(dims: tuple[int, ...], given: Shape, x: Type, padding: Type) -> Result:
-    grown = dict(zip(dims, given, strict=True))
-    return x.dtype, tuple([grown.get(dim, size) for dim, size in enumerate(x.shape)])
+def _resized_shape(dims: tuple[int, ...], given: Shape, x: Type, *_: Type) -> Result:
+    changed = dict(zip(dims, given, strict=True))
+    shape = tuple([changed.get(dim, size) for dim, size in enumerate(x.shape)])
+    sizes.check_shape("from_padded", shape)
+    return x.dtype, shape
 
 
 def _pad(dims: tuple[int, ...], given: Shape, x: Node, padding: Node) -> Node:
-    shape = _padded_shape(dims, given, x.type, padding.type)[1]
+    shape = _resized_shape(dims, given, x.type)[1]
     indices = [iota(shape, dim) for dim in range(len(shape))]
-    inside = []
-    for dim in dims:
-        extent = layout.length(x.shape[dim], len(shape))
-        if extent.shape:  # the batch may have grown too
-            extent = layout.gather_along(
-                extent, 0, (shape[0], *extent.shape[1:]), iota((shape[0], *extent.shape[1:]), 0)
-            )
-        inside.append(indices[dim].lt(extent))
-    return functools.reduce(operator.and_, inside).where(
-        layout.gather(x, shape, indices, once=True), padding.cast(x.dtype)
-    )
+    inside = layout.gather(layout.expand(const(1, bool_), x.shape), shape, indices)
+    return inside.where(layout.gather(x, shape, indices, once=True), padding.cast(x.dtype))
 
 
-_PAD = Op("to_padded_tensor", _padded_shape, _pad)
+def _unpad(dims: tuple[int, ...], given: Shape, x: Node) -> Node:
+    shape = _resized_shape(dims, given, x.type)[1]
+    return layout.gather_along(x, 0, shape, iota(shape, 0), trusted=True, once=True)
+
+
+# `attrs` are the dimensions that change, and `sizes` their new sizes.
+_PAD = Op("to_padded_tensor", _resized_shape, _pad)
+_UNPAD = Op("from_padded", _resized_shape, _unpad)
 
 
 @method
@@ -110,38 +124,38 @@ def to_padded_tensor(input: Tensor, padding: float, output_size: Any = None) -> 
     _ragged_size("to_padded_tensor", input)
     least = tuple(map(sizes.longest, input._type.shape))
     shape = least if output_size is None else parse_shape((output_size,))
-    if len(shape) != len(least) or any(map(operator.lt, shape, least)):
-        raise RuntimeError(
-            f"to_padded_tensor: output_size {list(shape)} would cut data, which needs {list(least)}"
-        )
+    if len(shape) != len(least):
+        raise RuntimeError(f"to_padded_tensor: output_size {list(shape)} must have {len(least)} dimensions")
+    for size, room, needed in zip(input._type.shape, shape, least, strict=True):
+        if room < needed:
+            row = (
+                f" for {size.row_name(size.lengths.argmax())}" if sizes.is_ragged(size) and size.rows else ""
+            )
+            raise RuntimeError(
+                f"to_padded_tensor: output_size {list(shape)} would cut data, which needs {list(least)}{row}"
+            )
     dims = tuple(dim for dim, size in enumerate(shape) if dim in input._type.ragged or size != least[dim])
     return record(_PAD, dims, tuple(shape[dim] for dim in dims), input, padding)
 
 
-def _unpadded_shape(_: None, ragged: Shape, x: Type) -> Result:
-    shape = (x.shape[0], *ragged, *x.shape[2:])
-    sizes.check_shape("from_padded", shape)
-    return x.dtype, shape
+def from_padded(x: Tensor, lengths: Any, dim: int | None = None) -> Tensor:
+    """The first `lengths[i]` elements of each row along the dense dimension `dim`, by default 1.
 
-
-def _unpad(_: None, ragged: Shape, x: Node) -> Node:
-    shape = _unpadded_shape(None, ragged, x.type)[1]
-    return layout.gather_along(x, 1, shape, iota(shape, 1), trusted=True, once=True)
-
-
-_UNPAD = Op("from_padded", _unpadded_shape, _unpad)
-
-
-def from_padded(x: Tensor, lengths: Any) -> Tensor:
-    """The first `lengths[i]` elements of each row of a dense `(batch, length, ...)` tensor."""
+    Ragged lengths, such as `y.lengths(2)`, make a nested dimension and cut those before it too.
+    """
     check_tensor("from_padded", x)
-    size = size_from(lengths)
-    if x.is_nested or x.ndim < 2:
-        raise RuntimeError(
-            f"from_padded needs a dense tensor of at least 2 dimensions, not shape {list(x.shape)}"
-        )
-    if size.longest > x.shape[1]:
-        raise ValueError(
-            f"row {size.lengths.argmax()} has length {size.longest}, but only {x.shape[1]} are there"
-        )
-    return record(_UNPAD, None, (size,), x)
+    size, shape = size_from(lengths), x._type.shape
+    rows, *outer, _ = sizes.leading(size)
+    last = size.depth if dim is None else x._existing(dim)
+    new = {**dict(enumerate(outer, 1)), last: size}
+    if not size.depth <= last < len(shape) or any(sizes.is_ragged(shape[dim]) for dim in new):
+        raise RuntimeError(f"from_padded: shape {list(shape)} has no dense dimension {last} to cut rows from")
+    if rows != shape[0]:
+        raise RuntimeError(f"from_padded: there are {shape[0]} rows, but lengths for {rows}")
+    for place, size in new.items():
+        if size.longest > shape[place]:
+            raise ValueError(
+                f"{size.row_name(size.lengths.argmax())} has length {size.longest}, "
+                f"but only {shape[place]} are there"
+            )
+    return record(_UNPAD, tuple(new), tuple(new.values()), x)

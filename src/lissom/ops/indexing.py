@@ -10,14 +10,15 @@ import numpy as np
 
 from lissom.graph import windows
 from lissom.graph.lookups import Lookup, Update
-from lissom.graph.masking import mask_mismatch
 from lissom.handles.tensor import Tensor
 from lissom.handles.view import View
 from lissom.handles.writes import write
-from lissom.ops import masks, views
+from lissom.ops import levels, masks, row_subscripts, views
 from lissom.ops.creation import tensor
 from lissom.ops.gathering import INDEX_DTYPES, check_index, read_at
+from lissom.ops.masks import MASK_DTYPES
 from lissom.ops.registry import check_tensor, method, public
+from lissom.ops.row_subscripts import Picks
 from lissom.ops.scattering import Change, check_same_dtype
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.memo import WAITING
@@ -29,9 +30,6 @@ from lissom.shapes.symint import is_unknown, surely_equal, sym_max, sym_min
 _FAR = 1 << 62  # past the end of any dimension
 _LONG_STEP = 1 << 24
 _WHOLE = (None, None, 1)
-_MASK_DTYPES = (dtypes.bool_, dtypes.uint8)
-
-Picks = list[tuple[int, Tensor]]  # index tensors and masks, each with the first dimension that it indexes
 
 
 def _window(size: Dim, start: Dim, stop: Dim, step: int) -> tuple[Dim, Dim]:
@@ -54,13 +52,42 @@ def _taken(lengths: Table, start: int, stop: int, step: int) -> Table:
     return (np.maximum(last - first, 0) + (step - 1)) // step
 
 
-def _part(lengths: Table, first: int, count: int, step: int) -> Table:
-    return lengths[first::step][:count]
+def _first_taken(lengths: Table, start: int) -> Table:
+    return np.maximum(lengths + start, 0) if start < 0 else np.minimum(lengths, start)
 
 
-def windowed(view: View, dim: int, start: Dim, count: Ragged) -> View:
+def _part(lengths: Table, start: int, stop: int) -> Table:
+    return lengths[start:stop]
+
+
+def _stepping(first: int, count: int, step: int) -> Table:
+    return first + np.arange(count) * step
+
+
+def windowed(view: View, dim: int, start: Dim, count: Ragged, step: int = 1) -> View:
     """`count` elements of each row from `start` on, which the caller has checked to lie inside."""
+    if dim < sizes.batch_rank(view.type.shape):
+        starts = start.flat if isinstance(start, Ragged) else start
+        return levels.picked(view, dim, derive(levels.counted, starts, count.flat, step), count, True)
     return view.then(windows.SLICE, (dim, False), (start, count), view.strides, exact=False)
+
+
+def _run_of_rows(view: View, start: Dim, stop: Dim) -> View:
+    """Neighbouring rows of a ragged tensor are a run of its packed values."""
+    old = view.type.shape
+    shape, bounds = [stop - start], [(start, stop)]
+
+    def inside(size: Ragged) -> tuple[Dim, ...]:
+        return tuple([as_size(size.offsets()[end]) for end in bounds[-1]])
+
+    for size in old[1 : sizes.batch_rank(old)]:
+        bounds.append(inside(size.flat))
+    for size in old[1:]:
+        if isinstance(size, Ragged):
+            outer = shape[size.depth - 1] if size.outer else None
+            size = derive(_part, size.flat, *bounds[size.depth - 1]).within(outer)
+        shape.append(size)
+    return levels.unpacked(sliced(levels.packed(view), 0, *inside(sizes.joint(old))), tuple(shape))
 
 
 def sliced(view: View, dim: int, start: int | None, stop: int | None, step: int = 1) -> View:
@@ -74,11 +101,15 @@ def sliced(view: View, dim: int, start: int | None, stop: int | None, step: int 
     if isinstance(shape[dim], Ragged):
         start, stop = (max(-_FAR, min(end, _FAR)) for end in (start or 0, _FAR if stop is None else stop))
         counts = derive(_taken, shape[dim], start, stop, step)
+        if dim < sizes.batch_rank(shape):
+            return windowed(view, dim, derive(_first_taken, shape[dim], start), counts, step)
         return view.then(windows.SLICE, (dim, start < 0), (abs(start), counts, *stepping), steps, exact=False)
     first, count = _window(shape[dim], start, stop, step)
-    rows = [derive(_part, shape[other], first, count, step) for other in view.type.ragged if dim == 0]
-    values = (first, count, *stepping, *rows)
-    return view.then(windows.SLICE, (dim, False), values, steps, first * stride, exact=not rows)
+    if dim or not view.type.ragged:
+        return view.then(windows.SLICE, (dim, False), (first, count, *stepping), steps, first * stride)
+    if step == 1:
+        return _run_of_rows(view, first, first + count)
+    return levels.picked(view, 0, derive(_stepping, first, count, step), count, True)
 
 
 def selected(view: View, dim: int, index: int) -> View:
@@ -88,25 +119,24 @@ def selected(view: View, dim: int, index: int) -> View:
     if isinstance(size, Ragged):
         message = f"index {index} is out of bounds for dimension {dim} of"
         sizes.check_room(size, index + 1 if index >= 0 else -index, IndexError, message)
-        return view.then(windows.SELECT, (dim, index < 0), (min(abs(index), _FAR),), steps, exact=False)
+        index = max(-_FAR, min(index, _FAR))
+        if dim < sizes.batch_rank(shape):
+            return levels.picked(view, dim, derive(_first_taken, size.flat, index), None, True)
+        return view.then(windows.SELECT, (dim, index < 0), (abs(index),), steps, exact=False)
     if not -size <= index < size:
         raise IndexError(f"index {index} is out of bounds for dimension {dim} with size {size}")
-    index %= size
+    index = index + size if index < 0 else index
     if dim or not ragged:
         return view.then(windows.SELECT, (dim, False), (index,), steps, index * view.strides[dim])
     if len(ragged) > 1:
-        return view.then(
-            windows.SELECT,
-            (0, False),
-            (index, *(int(shape[other].lengths[index]) for other in ragged)),
-            steps,
-            exact=False,
-        )
+        row = _run_of_rows(view, index, index + 1)
+        if ragged[0] == 1 and all(shape[other].outer for other in ragged[1:]):
+            return levels.merged(row, 0, 1)
+        return levels.picked(row, 0, derive(_stepping, 0, 1, 1), None, True)
     # As a run of the packed values, a row has real strides.
-    order = sizes.storage_order(shape)
-    start, stop = shape[ragged[0]].offsets()[index : index + 2].tolist()
-    row_view = sliced(views.packed(views.arranged(view, order)), 0, start, stop)
-    return views.arranged(row_view, [order.index(other) - 1 for other in range(1, len(shape))])
+    offsets, order = shape[ragged[0]].offsets(), sizes.storage_order(shape)
+    row = sliced(levels.packed(view), 0, as_size(offsets[index]), as_size(offsets[index + 1]))
+    return views.arranged(row, [order.index(other) - 1 for other in range(1, len(shape))])
 
 
 def _index(view: View, key: tuple[Any, ...]) -> View:
@@ -144,7 +174,7 @@ def _unusual(part: Any, x: Tensor) -> Tensor | int:
         whole = array.dtype.kind in "ui" and (array.dtype != np.uint8 or array is not part)
         part = tensor(array, dtype=dtypes.int64 if untyped or whole else None)
     if isinstance(part, Tensor):
-        if part.dtype in _MASK_DTYPES or (part.ndim and part.dtype in INDEX_DTYPES):
+        if part.dtype in MASK_DTYPES or (part.ndim and part.dtype in INDEX_DTYPES):
             return part if part._type.device is x._type.device else part.to(x.device)
         if part.ndim or not part.dtype.is_integer:
             raise IndexError(
@@ -164,6 +194,17 @@ def _is_tuple_in_disguise(key: list[Any]) -> bool:
     return len(key) < 32 and any(isinstance(part, several) for part in key)
 
 
+def _ints_as_picks(x: Tensor, plain: list[Any], picks: Picks) -> None:
+    """An int on a ragged dimension need only lie inside the rows that are picked."""
+    for dim, part in enumerate(plain[: x.ndim]):
+        if isinstance(part, int) and dim in x._type.ragged:
+            plain[dim] = _WHOLE
+            picks.append((dim, tensor([part], device=x.device)))
+        elif part != _WHOLE:
+            break
+    picks.sort(key=lambda pick: pick[0])
+
+
 def _resolve(x: Tensor, key: Any) -> tuple[Tensor, Picks]:
     """The view that the plain subscripts give, and the tensors that then index it."""
     if not isinstance(key, tuple):
@@ -177,11 +218,13 @@ def _resolve(x: Tensor, key: Any) -> tuple[Tensor, Picks]:
             part = _unusual(part, x)
             if isinstance(part, Tensor):
                 picks.append((len(plain), part if part.ndim else part.unsqueeze(0)))
-                plain += [_WHOLE] * part.ndim or [None] if part.dtype in _MASK_DTYPES else [_WHOLE]
+                plain += [_WHOLE] * part.ndim or [None] if part.dtype in MASK_DTYPES else [_WHOLE]
                 continue
         plain.append(part)
     if not picks:
         return views.viewed(x, _index, tuple(plain)), picks
+    if x._type.ragged and picks[0][0] == 0:
+        _ints_as_picks(x, plain, picks)
     if plain != [_WHOLE] * len(plain) or len(plain) > x.ndim:
         x = views.viewed(x, _index, tuple(plain))
     dims, skipped = [0], x.ndim - sum(part is None or type(part) is tuple for part in plain)
@@ -191,20 +234,14 @@ def _resolve(x: Tensor, key: Any) -> tuple[Tensor, Picks]:
     return x, [(dims[place], index) for place, index in picks]
 
 
-def _check_mask(x: Tensor, dim: int, mask: Tensor) -> None:
-    for place, (a, b) in enumerate(zip(mask._type.shape, x._type.shape[dim:], strict=False)):
-        if a != b:
-            raise mask_mismatch(mask._type.shape, place, x._type.shape, dim + place)
-
-
 def _lookup(name: str, x: Tensor, picks: Picks) -> tuple[Lookup, list[Tensor]]:
     """The same picks with each mask spelled as indices."""
     dims: list[int] = []
     indices: list[Tensor] = []
     for dim, index in picks:
         parts: Sequence[Tensor] = [index]
-        if index._type.dtype in _MASK_DTYPES:
-            _check_mask(x, dim, index)
+        if index._type.dtype in MASK_DTYPES:
+            masks.check_mask(x, dim, index)
             parts = masks.coordinates(index)
         dims += range(dim, dim + len(parts))
         indices += parts
@@ -212,7 +249,7 @@ def _lookup(name: str, x: Tensor, picks: Picks) -> tuple[Lookup, list[Tensor]]:
 
 
 def _is_one_mask(picks: Picks) -> bool:
-    return len(picks) == 1 and picks[0][1]._type.dtype in _MASK_DTYPES
+    return len(picks) == 1 and picks[0][1]._type.dtype in MASK_DTYPES
 
 
 @method
@@ -222,6 +259,10 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
     x, picks = _resolve(self, key)
     if not picks:
         return x
+    if x._type.ragged and not row_subscripts.is_plain_mask(x, picks):
+        x, picks = row_subscripts.resolved(x, picks)
+        if not picks:
+            return x.clone()
     if _is_one_mask(picks) and not (x._type.ragged and picks[0][0]):
         return masks.compact(x, picks[0][1], picks[0][0])
     lookup, indices = _lookup("indexing", x, picks)
@@ -240,16 +281,21 @@ def _assign(name: str, x: Tensor, picks: Picks, value: Any, accumulate: bool = F
             value = value.to(x.device)
         check_same_dtype(name, x, value)
     if _is_one_mask(picks):
-        (dim, mask), flat = picks[0], x._type.ragged and picks[0][1]._type.ragged
+        dim, mask = picks[0]
         after = x.ndim - dim - mask.ndim
         alike = _without_leading_ones(value, after) if isinstance(value, Tensor) else x.new_full((), value)
-        _check_mask(x, dim, mask)
-        if alike.ndim <= after:  # every selected place gets the same, so nothing needs counting
+        masks.check_mask(x, dim, mask)
+        if (
+            alike.ndim <= after and not alike.is_nested
+        ):  # every selected place gets the same, so nothing needs counting
             spread = mask.bool()[(*[None] * dim, ..., *[None] * after)] if dim or after else mask.bool()
             write(x, (x + alike if accumulate else alike).where(spread, x))
             return
-        if flat:
-            x, picks = x.values(), [(0, mask.values())]
+    if x._type.ragged:
+        whole, (x, picks) = x, row_subscripts.resolved(x, picks)
+        if not picks:
+            row_subscripts.assign(name, whole, x, value, accumulate)
+            return
     lookup, indices = _lookup(name, x, picks)
     if isinstance(value, Tensor):
         value = _without_leading_ones(value, len(lookup.shape(x._type.shape, [i._type for i in indices])))

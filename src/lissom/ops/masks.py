@@ -12,12 +12,14 @@ from lissom.graph.reductions import checked
 from lissom.handles.cell import host_array
 from lissom.handles.recording import operand, record
 from lissom.handles.tensor import Tensor, wrap
+from lissom.ops import row_masks
 from lissom.ops.registry import check_tensor, in_place, public
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
-from lissom.shapes.ragged import Ragged
 from lissom.shapes.sizes import Dim, Shape
 from lissom.shapes.symint import Count, is_unknown, surely_equal
+
+MASK_DTYPES = (dtypes.bool_, dtypes.uint8)
 
 
 def unknown_size(node: Node, source: Node | None = None, most: Dim = None) -> Dim:
@@ -27,8 +29,6 @@ def unknown_size(node: Node, source: Node | None = None, most: Dim = None) -> Di
 
 
 def _count(mask: Node) -> Dim:
-    if mask.type.ragged not in ((), (1,)):
-        raise RuntimeError(f"a ragged mask may be ragged in dimension 1 only, but its shape is {mask.shape}")
     count = Count.of(mask)
     return count.size if count else unknown_size(masking.COUNT(None, (), mask), mask, mask.type.numel)
 
@@ -38,20 +38,23 @@ def mask_node(mask: Tensor) -> Node:
     return operand(mask if mask._type.dtype is dtypes.bool_ else mask != 0)
 
 
+def check_mask(x: Tensor, dim: int, mask: Tensor) -> None:
+    """Refuses a mask that does not have `x`'s sizes from `dim` on."""
+    for place, (a, b) in enumerate(zip(mask._type.shape, x._type.shape[dim:], strict=False)):
+        if a != b:
+            error = masking.mask_mismatch(mask._type.shape, place, x._type.shape, dim + place)
+            raise IndexError(f"{error}: {sizes.mismatch(a, b)}") if sizes.ragged_dims((a, b)) else error
+
+
 def compact(values: Tensor, mask: Tensor, dim: int = 0) -> Tensor:
     """The parts of `values` where `mask` holds. The mask's dimensions, which start at `dim`, become one."""
     node, source = mask_node(mask), operand(values)
-    if source.type.ragged and (dim or source.type.ragged != node.type.ragged):
-        raise RuntimeError(
-            f"a mask selects from a ragged tensor of shape {list(values.shape)} only if it has the same "
-            f"batch and ragged dimension, but its shape is {list(mask.shape)}"
-        )
+    if source.type.ragged or node.type.ragged:
+        check_mask(values, dim, mask)
     return wrap(masking.COMPACT(dim, (_count(node),), node, source))
 
 
 def _coordinates_shape(dim: int | None, count: Shape, mask: Type) -> Result:
-    if mask.ragged:
-        raise RuntimeError("nonzero takes a dense tensor; use values() or to_padded_tensor() first")
     return dtypes.int64, (*count, len(mask.shape)) if dim is None else count
 
 
@@ -83,8 +86,13 @@ def coordinates(mask: Tensor) -> tuple[Tensor, ...]:
 
 @public
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    """The indices of the non-zero elements: a row for each, or with `as_tuple` a vector a dimension."""
+    """The indices of the non-zero elements: a row for each, or with `as_tuple` a vector a dimension.
+
+    A ragged tensor gives those of each of its rows, without the batch's index.
+    """
     check_tensor("nonzero", input)
+    if input.is_nested:
+        return row_masks.nonzero(input.bool(), as_tuple)
     if as_tuple:
         return coordinates(input)
     node = mask_node(input)
@@ -109,16 +117,10 @@ def _broadcast(name: str, input: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """The elements where `mask` holds, as a vector. A ragged tensor keeps its rows."""
     input, mask = _broadcast("masked_select", input, mask)
-    chosen = compact(input, mask)
-    if not input.is_nested:
-        return chosen
-    lengths = host_array(operand(mask.sum(tuple(range(1, mask.ndim)))))
-    return wrap(layout.UNPACK(None, (Ragged(lengths),), operand(chosen)))
+    return row_masks.select(input, mask) if input.is_nested else compact(input, mask)
 
 
 def _scatter_shape(_: None, __: Shape, x: Type, mask: Type, source: Type) -> Result:
-    if x.ragged or source.ragged:
-        raise RuntimeError("masked_scatter takes dense tensors; use values() first")
     return x.dtype, sizes.broadcast("masked_scatter", x.shape, mask.shape)
 
 
@@ -136,7 +138,8 @@ _MASKED_SCATTER = Op("masked_scatter", _scatter_shape, _masked_scatter)
 @in_place
 @public
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    """`input` with the elements of `source`, in order, where `mask` holds."""
+    """`input` with the elements of `source`, in order, where `mask` holds. A ragged `source` has a row for
+    each row of a ragged `input`, while a dense one serves all rows in turn."""
     check_tensor("masked_scatter", source)
     input, mask = _broadcast("masked_scatter", input, mask)
     if source.dtype is not input.dtype:
@@ -144,6 +147,10 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
             "masked_scatter: expected self and source to have same dtypes but got "
             f"{input.dtype} and {source.dtype}"
         )
+    if source.is_nested:
+        return row_masks.scatter(input, mask, source)
+    if input.is_nested:
+        return row_masks.unflattened(masked_scatter(input.flatten(), mask.flatten(), source), input)
     return record(_MASKED_SCATTER, None, (), input, mask, source, site=call_site())
 
 

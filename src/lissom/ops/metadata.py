@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from lissom.handles import printing
 from lissom.handles.reading import data_ptr
 from lissom.handles.tensor import Tensor
+from lissom.ops.legacy import TensorType
 from lissom.ops.registry import method, utility
 from lissom.shapes import devices, dtypes, formats, strides
 
@@ -82,7 +83,7 @@ def type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     if dtype is None:
         return f"lissom.{_type_name(self.device.type, self.dtype.name)}"
     if not isinstance(dtype, str):
-        return self.to(dtype=dtype)
+        return self.to("cpu", dtype.dtype) if isinstance(dtype, TensorType) else self.to(dtype=dtype)
     for kind in devices.KINDS:
         for name in _TYPE_NAMES:
             if dtype in (f"{package}.{_type_name(kind, name)}" for package in ("lissom", "torch")):

@@ -10,23 +10,23 @@ from typing import Any
 from lissom.graph import windows
 from lissom.handles.tensor import Size, Tensor, alias
 from lissom.handles.view import View
-from lissom.ops import indexing, views
+from lissom.ops import indexing, splitting, views
 from lissom.ops.creation import parse_shape
 from lissom.ops.registry import also_named, check_tensor, method, numpy_names, public, utility
 from lissom.ops.storage import bytes_needed
 from lissom.ops.views import viewed
 from lissom.shapes import sizes
+from lissom.shapes.ragged import MOST, derive, maximum, minimum
 from lissom.shapes.sizes import Shape, wrap_dim
 
 
 def check_regular(name: str, shape: Shape, *dims: int) -> None:
-    """Refuses the batch and the ragged dimensions of a ragged tensor."""
-    ragged = sizes.ragged_dims(shape)
-    for dim in dims if ragged else ():
-        if dim == 0 or dim in ragged:
+    """Refuses the dimensions that ragged lengths depend on."""
+    for dim in dims:
+        if dim < sizes.batch_rank(shape):
             raise RuntimeError(
-                f"{name}: dimension {dim} of shape {list(shape)} is the batch or ragged; "
-                "use to_padded_tensor() or values() first"
+                f"{name}: the ragged lengths of shape {list(shape)} depend on dimension {dim}, so it cannot "
+                "work along it; use to_padded_tensor() or values() first"
             )
 
 
@@ -48,17 +48,32 @@ def as_strided(input: Tensor, size: Any, stride: Any, storage_offset: int | None
     return alias(input, view.restrided(shape, steps, offset))
 
 
+def _diagonal_length(rows: Any, columns: Any, row: int, column: int) -> Any:
+    return maximum(minimum(rows - row, columns - column), 0)
+
+
 def _diagonal(view: View, offset: int, dim1: int, dim2: int) -> View:
     shape, steps = view.type.shape, view.strides
     a, b = wrap_dim(dim1, len(shape)), wrap_dim(dim2, len(shape))
     if a == b:
         raise RuntimeError(f"diagonal dimensions cannot be identical {dim1}, {dim2}")
     check_regular("diagonal", shape, a, b)
-    count = max(min(shape[a] - max(-offset, 0), shape[b] - max(offset, 0)), 0)
-    row, column = (max(-offset, 0), max(offset, 0)) if count else (0, 0)
+    row, column = min(max(-offset, 0), MOST), min(max(offset, 0), MOST)
+    if sizes.ragged_dims((shape[a], shape[b])):
+        count = derive(_diagonal_length, shape[a], shape[b], row, column)
+    else:
+        count = max(min(shape[a] - row, shape[b] - column), 0)
+        row, column = (row, column) if count else (0, 0)
     kept = [step for dim, step in enumerate(steps) if dim not in (a, b)]
     shift = row * steps[a] + column * steps[b]
-    return view.then(windows.DIAGONAL, (a, b), (count, row, column), (*kept, steps[a] + steps[b]), shift)
+    return view.then(
+        windows.DIAGONAL,
+        (a, b),
+        (count, row, column),
+        (*kept, steps[a] + steps[b]),
+        shift,
+        not sizes.is_ragged(count),
+    )
 
 
 @public
@@ -67,20 +82,26 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     return viewed(input, _diagonal, *map(operator.index, (offset, dim1, dim2)))
 
 
+def _window_count(length: Any, size: int, step: int) -> Any:
+    return maximum((length - size) // step + 1, 0)
+
+
 def _unfold(view: View, dim: int, size: int, step: int) -> View:
     shape, steps = view.type.shape, view.strides
     dim = wrap_dim(dim, len(shape))
     check_regular("unfold", shape, dim)
     room = shape[dim] if shape else 1
-    if not 0 <= size <= room:
+    ragged = sizes.is_ragged(room)  # a short row has no windows
+    if not 0 <= size <= (MOST if ragged else room):
         raise RuntimeError(f"maximum size for tensor at dimension {dim} is {room} but size is {size}")
     if not 0 < step < 1 << 63:
         raise RuntimeError(f"step is {step} but must be > 0")
     if not shape:
         return indexing.sliced(views.with_new_dim(view, 0), 0, 0, size)
-    values = ((room - size) // step + 1, size, *((step,) if step != 1 else ()))
+    count = derive(_window_count, room, size, step) if ragged else (room - size) // step + 1
+    values = (count, size, *((step,) if step != 1 else ()))
     steps = (*steps[:dim], steps[dim] * step, *steps[dim + 1 :], steps[dim])
-    return view.then(windows.UNFOLD, (dim, step >= size), values, steps)
+    return view.then(windows.UNFOLD, (dim, step >= size), values, steps, exact=not ragged)
 
 
 @method
@@ -127,6 +148,8 @@ def adjoint(input: Tensor) -> Tensor:
 
 
 def _hermitian(x: Tensor) -> Tensor:
+    if x.is_nested:
+        raise RuntimeError("tensor.H would move the batch of a ragged tensor; use mH")
     if x.ndim not in (0, 2):
         raise RuntimeError(f"tensor.H is only supported on matrices (2-D tensors). Got {x.ndim}-D tensor.")
     return adjoint(x)
@@ -200,18 +223,26 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     check_tensor("meshgrid", *axes)
     if indexing not in (None, "ij", "xy"):
         raise RuntimeError(f'meshgrid: indexing must be one of "xy" or "ij", but received: {indexing}')
-    if not axes or any(x.ndim > 1 for x in axes):
-        raise RuntimeError("meshgrid expects a non-empty list of 0D or 1D tensors")
+    if not axes or any(x.ndim > 1 + x.is_nested or sizes.batch_rank(x.shape) > 1 for x in axes):
+        raise RuntimeError("meshgrid expects a non-empty list of 0D or 1D tensors, or of ragged 1D rows")
     if len({(x.dtype, x.device) for x in axes}) > 1:
         raise RuntimeError("meshgrid expects all tensors to have the same dtype and device")
     dims = list(range(len(axes)))
     if indexing == "xy":
         dims[:2] = dims[1::-1]
+    if any(x.is_nested for x in axes):
+        rows = [x if x.is_nested else x.view(1, x.numel()) for x in axes]
+        places = [[None if other != dim else slice(None) for other in range(len(axes))] for dim in dims]
+        return broadcast_tensors(*(x[(slice(None), *place)] for x, place in zip(rows, places, strict=True)))
     shape = [axes[dim].numel() for dim in dims]
     return tuple(
         x.view([x.numel() if other == dim else 1 for other in range(len(axes))]).expand(shape)
         for x, dim in zip(axes, dims, strict=True)
     )
+
+
+def _section_start(lengths: Any, part: int, parts: int) -> Any:
+    return lengths // parts * part + minimum(lengths % parts, part)
 
 
 @public
@@ -237,8 +268,8 @@ def tensor_split(
     else:
         if operator.index(cuts) <= 0:
             raise RuntimeError(f"number of sections must be larger than 0, got {cuts}")
-        check_regular("tensor_split", input._type.shape, *((dim,) if dim else ()))
-        length, longer = divmod(input._type.shape[dim], cuts)
-        cuts = [part * length + min(part, longer) for part in range(1, cuts)]
+        if dim in input._type.ragged:
+            return splitting.pieces(input, dim, _section_start, operator.index(cuts))
+        cuts = [_section_start(int(input._type.shape[dim]), part, cuts) for part in range(1, cuts)]
     bounds = itertools.pairwise((0, *cuts, None))
     return tuple(viewed(input, indexing.sliced, dim, start, stop) for start, stop in bounds)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lissom.handles.tensor import Tensor
 from lissom.ops import views
-from lissom.ops.indexing import selected, sliced
+from lissom.ops.indexing import selected, sliced, windowed
 from lissom.ops.registry import check_tensor, numpy_names, public
 from lissom.shapes import sizes
-from lissom.shapes.ragged import Ragged
+from lissom.shapes.ragged import MOST, Ragged, derive, minimum
 
 
 def _check_has_dims(name: str, x: Tensor) -> None:
@@ -37,13 +37,16 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     if length < 0:
         raise RuntimeError("narrow(): length must be non-negative.")
     size = input._type.shape[dim]
-    room = size.shortest if isinstance(size, Ragged) else size
-    if not -room <= start <= room:
+    if isinstance(size, Ragged):
+        sizes.check_room(size, abs(start), IndexError, f"narrow(): start {start} is out of range for")
+        needed = start + length if start >= 0 else MOST * (start + length > 0)
+        sizes.check_room(size, needed, RuntimeError, f"narrow(): start ({start}) + length ({length}) exceeds")
+    elif not -size <= start <= size:
         raise IndexError(
-            f"start out of range (expected to be in range of [{-room}, {room}], but got {start})"
+            f"start out of range (expected to be in range of [{-size}, {size}], but got {start})"
         )
-    if (start + room if start < 0 else start) + length > room:
-        raise RuntimeError(f"start ({start}) + length ({length}) exceeds dimension size ({room}).")
+    elif (start + size if start < 0 else start) + length > size:
+        raise RuntimeError(f"start ({start}) + length ({length}) exceeds dimension size ({size}).")
     return views.viewed(
         input, sliced, dim, start, None if start < 0 and start + length == 0 else start + length
     )
@@ -53,21 +56,21 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 @numpy_names
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """The views along a dimension: of a ragged tensor, its rows."""
-    return tuple(select(input, dim, index) for index in range(_dense_size("unbind", input, dim)))
-
-
-def _dense_size(name: str, x: Tensor, dim: int) -> int:
-    size = x.size(dim)
+    size = input.size(dim)
     if isinstance(size, Ragged):
-        raise RuntimeError(f"{name}: dimension {dim} of shape {list(x.shape)} is ragged; use slices instead")
-    return int(size)
+        raise RuntimeError(
+            f"unbind: dimension {dim} of shape {list(input.shape)} is ragged; use slices instead"
+        )
+    return tuple(select(input, dim, index) for index in range(size))
 
 
 @public
 @numpy_names
 def split(input: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
     _check_has_dims("split", input)
-    size, sections = _dense_size("split", input, dim), split_size_or_sections
+    dim, sections = input._existing(dim), split_size_or_sections
+    extent = input._type.shape[dim]
+    size = int(sizes.longest(extent))
     if not isinstance(sections, (list, tuple)):
         sections = operator.index(sections)
         if sections < (size > 0):
@@ -76,12 +79,31 @@ def split(input: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Ten
     sections = list(map(operator.index, sections))
     if min(sections, default=0) < 0:
         raise RuntimeError(f"split expects sizes that are not negative, but got {sections}")
-    if sum(sections) != size:
+    if isinstance(extent, Ragged) and isinstance(split_size_or_sections, (list, tuple)):
+        if sizes.common(extent, sum(sections)) is None:
+            raise RuntimeError(
+                f"split: the sizes {sections} must sum to each row's length, "
+                f"but {sizes.mismatch(sum(sections), extent)}"
+            )
+    elif sum(sections) != size:
         raise RuntimeError(
             f"split expects sizes that sum to {size} (the size at dimension {dim}), but got {sections}"
         )
-    starts = itertools.accumulate(sections, initial=0)
-    return tuple(narrow(input, dim, start, length) for start, length in zip(starts, sections, strict=False))
+    bounds = itertools.pairwise(itertools.accumulate(sections, initial=0))
+    return tuple(views.viewed(input, sliced, dim, start, stop) for start, stop in bounds)
+
+
+def pieces(x: Tensor, dim: int, start_of: Callable[..., Any], count: int) -> tuple[Tensor, ...]:
+    """`count` views of a ragged dimension, each from `start_of(lengths, number, count)` to the next."""
+    starts = [derive(start_of, x._type.shape[dim], number, count) for number in range(count + 1)]
+    return tuple(
+        views.viewed(x, windowed, dim, start, derive(operator.sub, stop, start))
+        for start, stop in itertools.pairwise(starts)
+    )
+
+
+def _chunk_start(lengths: Any, number: int, count: int) -> Any:
+    return minimum(-(-lengths // count) * number, lengths)
 
 
 @public
@@ -90,7 +112,9 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     _check_has_dims("chunk", input)
     if operator.index(chunks) <= 0:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
-    size = _dense_size("chunk", input, dim)
+    if input._existing(dim) in input._type.ragged:  # a short row's last chunks are empty
+        return pieces(input, input._existing(dim), _chunk_start, operator.index(chunks))
+    size = int(input.size(dim))
     return split(input, -(-size // chunks) if size else [0] * chunks, dim)
 
 

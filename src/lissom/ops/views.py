@@ -10,6 +10,7 @@ from typing import Any
 from lissom.graph import layout, windows
 from lissom.handles.tensor import Tensor, alias, wrap
 from lissom.handles.view import View
+from lissom.ops import levels
 from lissom.ops.creation import parse_shape
 from lissom.ops.names import through_steps
 from lissom.ops.registry import F, also_named, method, numpy_names, public
@@ -54,17 +55,6 @@ def arranged(view: View, order: Sequence[int | None]) -> View:
     return view.then(layout.ARRANGE, tuple(order), (), tuple(steps[::-1]))
 
 
-def packed(view: View) -> View:
-    """The batch and the ragged dimension as one."""
-    even = len(view.strides) > 1 and view.strides[0] == strides.padded(view.type.shape)[1] * view.strides[1]
-    return view.then(layout.PACK, None, (), view.strides[1:], exact=even)
-
-
-def unpacked(view: View, ragged: Any) -> View:
-    batch_stride = strides.padded((ragged,))[0] * view.strides[0]
-    return view.then(layout.UNPACK, None, (ragged,), (batch_stride, *view.strides))
-
-
 def _permute(view: View, dims: tuple[int, ...]) -> View:
     rank = len(view.type.shape)
     if len(dims) != rank:
@@ -101,6 +91,8 @@ also_named("transpose", "swapdims", "swapaxes")
 @also_in_place
 @public
 def t(input: Tensor) -> Tensor:
+    if input.is_nested:
+        raise RuntimeError("t(): the batch of a ragged tensor must stay dimension 0; use transpose() or mT")
     if input.ndim > 2:
         raise RuntimeError(f"t() expects a tensor with <= 2 dimensions, but self is {input.ndim}D")
     return transpose(input, 0, -1)
@@ -205,23 +197,21 @@ def _reshape(view: View, shape: Shape, always: bool) -> View | None:
     """None if it needs a copy. A ragged tensor has no strides to get wrong, so it can `always` be viewed."""
     old = view.type
     if old.ragged and not sizes.ragged_dims(shape) and -1 not in shape[1:]:
-        rest = math.prod(size for size in old.shape[2:] if isinstance(size, int))
-        if (
-            old.ragged != (1,)
-            or not shape
-            or (rest and (not math.prod(shape[1:]) or rest % math.prod(shape[1:])))
-        ):
+        rest = math.prod(size for size in old.shape[1:] if isinstance(size, int))
+        inner = math.prod(shape[1:])
+        in_order = old.ragged[-1] == len(old.ragged)
+        if not shape or not (in_order or len(shape) == 1) or (rest and (not inner or rest % inner)):
             raise RuntimeError(
                 f"shape {list(shape)} is invalid for a ragged input of shape {list(old.shape)}: keep the "
                 "batch, and the ragged dimension as -1, or merge those two; only the other dimensions split "
                 "and merge"
             )
-        view = packed(view)
+        view = levels.packed(view) if in_order else levels.merged(view, 0, len(old.shape) - 1)
         if not (view.exact or always):
             return None
-    elif sizes.ragged_dims(shape) == (1,) and not old.ragged:
-        flat = _reshape(view, (shape[1].total, *shape[2:]), always)
-        return flat and _reshape(unpacked(flat, shape[1]), shape, always)
+    elif (ragged := sizes.ragged_dims(shape)) and ragged[-1] == len(ragged) and not old.ragged:
+        flat = _reshape(view, (sizes.joint(shape).total, *shape[len(ragged) + 1 :]), always)
+        return flat and _reshape(levels.unpacked(flat, shape), shape, always)
     new = _filled_in(shape, view.type.shape)
     free = shape.index(-1) if -1 in shape else None
     unknown = old.unsettled and view.usual  # comparing its sizes would compute them
@@ -309,8 +299,10 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     if stop - start == 1 and shape:
         return input
     merged = shape[start:stop]
-    if start and input._type.ragged and sizes.ragged_dims(merged):
-        raise RuntimeError(f"flatten: the ragged dimension of {list(shape)} merges only with the batch")
+    if input._type.ragged and (not start or sizes.ragged_dims(merged)):
+        in_order = not start and input._type.ragged[-1] == len(input._type.ragged) < stop
+        if not in_order:
+            return viewed(input, levels.merged, start, stop - 1)
     size = sizes.numel(merged)
     # As -1, the merged size is known to follow from the others, even when some of them are 1.
     return _reshaped(
@@ -328,6 +320,14 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 def _unflatten(view: View, dim: int, parts: Shape) -> View | None:
     shape = view.type.shape
     dim = wrap_dim(dim, len(shape))
-    if not shape or not parts or sizes.is_ragged(shape[dim]):
+    if shape and not dim and len(parts) > 1 and sizes.depths(parts) == tuple(range(len(parts))):
+        if (
+            parts[0] not in (-1, parts[1].rows)
+            or parts[-1].total != shape[0]
+            or parts[1:] != sizes.leading(parts[-1])[1:]
+        ):
+            raise RuntimeError(f"unflatten: the rows of {list(parts)} do not hold {shape[0]} elements in all")
+        return levels.divided(view, parts)
+    if not shape or not parts or sizes.is_ragged(shape[dim]) or (view.type.ragged and not dim):
         raise RuntimeError(f"unflatten: dimension {dim} of {list(shape)} cannot be split into {list(parts)}")
     return _reshape(view, (*shape[:dim], *_filled_in(parts, shape[dim : dim + 1]), *shape[dim + 1 :]), True)

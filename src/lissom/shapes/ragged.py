@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from lissom.shapes import algebra, memo
 from lissom.shapes.algebra import Poly, Symbol
+from lissom.shapes.symint import settled
+from lissom.shapes.traced import script_among
 
 Table = NDArray[np.int64]
 
@@ -56,6 +58,10 @@ class Ragged(RaggedSize):
 
     __slots__ = ("_bytes", "_hash", "_offsets", "lengths", "on_device", "shortest")
 
+    def __new__(cls, *args: Any) -> Any:
+        script = memo.TRACES and script_among(*args)
+        return script.apply(cls, *args) if script else object.__new__(cls)
+
     def __init__(self, lengths: Table) -> None:
         self._bytes = lengths.tobytes()
         self.lengths: Table = np.frombuffer(self._bytes, np.int64)
@@ -72,7 +78,7 @@ class Ragged(RaggedSize):
         self._hash = hash((self._bytes[:512], self.rows, self.total))
         self._offsets: Table | None = None
         self.on_device: dict[Any, Any] = {}  # the tables below, as back ends hold them
-        memo.charge(self.rows + self.total // 8)
+        memo.charge(self.rows)
 
     def offsets(self) -> Table:
         """Where each row starts when packed, then the total."""
@@ -84,6 +90,7 @@ class Ragged(RaggedSize):
 
     def row_of(self) -> Table:
         """The row of each packed position."""
+        memo.charge(self.total // 8)
         return np.arange(self.rows).repeat(self.lengths)
 
     def row_name(self, row: int) -> str:
@@ -109,6 +116,9 @@ class Ragged(RaggedSize):
 
     def __hash__(self) -> int:
         return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (Nested, (self.outer, self.flat)) if self.outer else (from_lengths, (self.lengths,))
 
     def __repr__(self) -> str:
         return "ragged"
@@ -148,6 +158,8 @@ def derive(rule: Callable[..., Any], *args: Any) -> Any:
     It runs on symbols too. `rule` must be a function that lives as long as its module. Rules that take a
     nested size work row by row; give the others its `flat`.
     """
+    if script := memo.TRACES and script_among(*args):
+        return settled(script.apply(derive, rule, *args))
     key = (derive, rule, args)
     found = memo.MEMO.get(key)
     if found is not None:

@@ -107,7 +107,7 @@ def nesting(shape: Sequence[Dim]) -> Any:
 
 
 def leading(outer: Any) -> Shape:
-    """The first dimensions of any shape with a size that is nested in `outer`."""
+    """The batch, the sizes that `outer` is nested in, and itself."""
     return (*leading(outer.outer), outer) if outer.outer else (outer.rows, outer)
 
 
