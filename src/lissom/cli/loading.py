@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 import lissom as ls
-from lissom.cli.errors import CommandError, os_errors_as
+from lissom.cli.errors import CommandError, needing, os_errors_as
 from lissom.nn.quantized import MODES
 
 
@@ -35,16 +35,12 @@ def load_model(kind: str, arguments: argparse.Namespace) -> Any:
         except RuntimeError as error:
             raise CommandError(f"cannot use device {arguments.device!r}: {error}") from error
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # or its notices would crowd a one-line error
-    try:
+    with needing("this command", "models"), os_errors_as(f"cannot load model {arguments.model!r}"):
         from lissom import models
 
-        with os_errors_as(f"cannot load model {arguments.model!r}"):
+        try:
             return getattr(models, kind).from_pretrained(
                 arguments.model, arguments.device, getattr(ls, arguments.dtype), arguments.quantize
             )
-    except ModuleNotFoundError as error:
-        raise CommandError(
-            f"this command needs {error.name}: install Lissom with its [models] extra"
-        ) from error
-    except ValueError as error:
-        raise CommandError(str(error)) from error
+        except ValueError as error:
+            raise CommandError(str(error)) from error
