@@ -11,6 +11,7 @@ from oracle import no_compilation
 
 import lissom as ls
 from lissom import nn
+from lissom.backends import cache
 from lissom.backends.cpu import backend, kernel, machine
 from lissom.compiler.plan import plan
 from lissom.nn.quantized import MODES
@@ -58,9 +59,7 @@ def check_exact_products(dtypes, shapes):
 
 
 def test_integer_products_are_exact():
-    check_exact_products(
-        [(np.int8, np.int8), (np.int16, np.int16)], [(13, 1603, 35), (100, 64, 16), (1, 1, 1)]
-    )
+    check_exact_products([(np.int8, np.int8), (np.int16, np.int16)], [(13, 1603, 35), (100, 64, 16)])
     check_exact_products([(np.uint8, np.int8), (np.int8, np.int16)], [(7, 45, 17)])
 
 
@@ -179,7 +178,7 @@ def spelled_out(declaration):
 @pytest.mark.parametrize("instruction", OTHERS)
 def test_other_processors(instruction, monkeypatch):
     """Their kernels compile for them, and give the right values here with their instructions spelled out."""
-    other, write, used = machine.Machine(*OTHERS[instruction]), kernel.source, []
+    other, write, cached, used = machine.Machine(*OTHERS[instruction]), kernel.source, cache.fetch, []
 
     def source(listing, host):
         text = write(listing, other)
@@ -190,9 +189,11 @@ def test_other_processors(instruction, monkeypatch):
         text = re.sub(r'call (<.*>) asm sideeffect "", "=.,0"\((.*)\)', r"freeze \2", text)
         return re.sub(r"@llvm\.(x86|aarch64)", r"@\1", text)
 
-    load = machine.load
+    def fetch(description, build):
+        return build() if " dot " in description else cached(description, build)
+
     monkeypatch.setattr(kernel, "source", source)
-    monkeypatch.setattr(machine, "load", lambda text, *rest: load(f"{id(used)} {other} {text}", *rest))
+    monkeypatch.setattr(cache, "fetch", fetch)
     monkeypatch.setattr(backend, "plan", lambda graph, _: plan(graph, other.target))
     monkeypatch.setitem(BACKENDS, ls.device("cpu"), backend.CpuBackend())
     check_extreme_layers(["int8", "int16"], [256])

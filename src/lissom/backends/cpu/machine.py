@@ -1,17 +1,14 @@
-"""The processor that code is generated for, and the JIT that loads it."""
+"""The processor that code is generated for."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from lissom.backends import cache
 from lissom.compiler.ir import Target
 
 
@@ -91,29 +88,3 @@ def host() -> Machine:
     hidden = [f"-{name}" for name in os.environ.get("LISSOM_CPU_WITHOUT", "").split(",") if name]
     features = [feature for feature in features if f"-{feature[1:]}" not in hidden] + hidden
     return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), ",".join(features))
-
-
-_library_numbers = itertools.count()
-
-
-@functools.cache
-def _jit() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    jit = llvm.create_lljit_compiler()
-    jit._dispose = lambda: None  # worker threads may be running its code while Python shuts down
-    return jit
-
-
-def load(description: str, source: Callable[[], str], *symbols: str) -> list[int]:
-    """The addresses of `symbols` in the module that `source` writes, if it is not in the disk cache."""
-    machine = host()
-    code = cache.fetch(
-        f"{machine} {llvm.llvm_version_info}\n{description}", lambda: machine.compile(source())
-    )
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-    for symbol in symbols:
-        builder.export_symbol(symbol)
-    library = builder.link(_jit(), f"library{next(_library_numbers)}")
-    library.detach()  # the code must outlive this handle
-    return [library[symbol] for symbol in symbols]

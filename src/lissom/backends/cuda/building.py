@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from lissom.backends import arguments
@@ -75,7 +76,9 @@ def build(graph: Graph, backend: Launcher) -> Executable:
         kernels.append((listing, tiling, slots, count))
 
     enough = 2 * backend.processors // 3  # tasks for which large tiles beat small ones
+    firsts = []  # where each of the plan's kernels starts among those added
     for listing in planned.kernels:
+        firsts.append(len(kernels))
         if (better := streaming.streamed(listing.kernel)) is not listing.kernel:
             listing = Listing(better)
         tasks, finer = arguments.task_count(listing.kernel.grid), listing.kernel.finer
@@ -89,16 +92,29 @@ def build(graph: Graph, backend: Launcher) -> Executable:
             add(listing, tasks)
 
     @functools.cache
-    def runner(precision: str) -> Callable[[bytes, tuple[int, ...]], None]:
+    def runner(
+        precision: str, first: int = 0, stop: int | None = None
+    ) -> Callable[[bytes, tuple[int, ...]], None]:
         steps = [
             Step(
                 backend.load(listing, tiling, precision != "highest" and tiling.has_float32_dot()),
                 slots,
                 count,
             )
-            for listing, tiling, slots, count in kernels
+            for listing, tiling, slots, count in kernels[first:stop]
         ]
         return backend.runner(steps, len(words))
+
+    def launches(frame: bytes, counts: tuple[int, ...]) -> Iterator[Callable[[], None]]:
+        """For a profile: functions that each run one kernel and wait for it."""
+
+        def launch(run: Callable[[bytes, tuple[int, ...]], None]) -> None:
+            run(frame, counts)
+            backend.synchronize()
+
+        backend.synchronize()
+        for span in itertools.pairwise([*firsts, len(kernels)]):
+            yield functools.partial(launch, runner(PRECISION.float32_matmul, *span))
 
     runner(PRECISION.float32_matmul)  # compiling may fail, so it comes before any write
     body = [
@@ -107,8 +123,9 @@ def build(graph: Graph, backend: Launcher) -> Executable:
         "arena = memory.ptr",
         f"frame = pack({', '.join(source for _, source in words)})",
         f"counts = ({''.join(f'count{number}, ' for number in counts.values())})",
-        "runner(precision.float32_matmul)(frame, counts)",
+        sources.timed("launches(frame, counts)"),
+        "else: runner(precision.float32_matmul)(frame, counts)",
     ]
     pack = struct.Struct("=" + "".join(code for code, _ in words)).pack
     names = {"allocate": backend.allocate, "pack": pack, "runner": runner, "precision": PRECISION}
-    return sources.executable(body, names)
+    return sources.executable(body, {**names, "launches": launches})
