@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from lissom.runtime.evaluate import evaluate, read
 from lissom.shapes import dtypes, sizes, strides
 from lissom.shapes.devices import CPU, META
 from lissom.shapes.memo import TRACES
-from lissom.shapes.ragged import Ragged
+from lissom.shapes.ragged import Ragged, levels
 from lissom.shapes.traced import current_trace
 
 
@@ -44,8 +45,10 @@ def frozen(x: Tensor) -> NDArray[Any]:
 
 
 def row_arrays(x: Tensor, chosen: Sequence[int] | slice = slice(None)) -> list[NDArray[Any]]:
-    """`peek` for each row of a ragged tensor, or for those `chosen`."""
+    """`peek` for each innermost row of a ragged tensor, or for those `chosen`."""
     flat, shape = peek(x), x._type.shape
+    count, *rest = sizes.flattened(shape, sizes.nesting(shape))
+    shape = (count, *rest[sizes.batch_rank(shape) - 1 :])
     order = sizes.storage_order(shape)[1:]
     back = np.argsort(order)
     table = np.empty((shape[0], len(order)), np.int64)
@@ -59,7 +62,17 @@ def row_arrays(x: Tensor, chosen: Sequence[int] | slice = slice(None)) -> list[N
 
 def tolist(x: Tensor) -> Any:
     """The values as nested lists of Python numbers."""
-    return [row.tolist() for row in row_arrays(x)] if x._type.ragged else peek(x).tolist()
+    shape, ragged = x._type.shape, x._type.ragged
+    if not ragged:
+        return peek(x).tolist()
+    if ragged[-1] == sizes.batch_rank(shape):  # each ragged dimension is a level: slices of a list will do
+        outer = shape[ragged[-1]]
+        rows = peek(x).reshape(outer.total, *shape[ragged[-1] + 1 :]).tolist()
+    else:
+        outer, rows = sizes.nesting(shape), [row.tolist() for row in row_arrays(x)]
+    for level in reversed(levels(outer)):
+        rows = [rows[start:stop] for start, stop in itertools.pairwise(level.offsets().tolist())]
+    return rows
 
 
 def item(x: Tensor) -> Any:

@@ -94,7 +94,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Arrays, dict[str, str]]:
         return parse(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-def parse(data: bytes | mmap.mmap) -> tuple[Arrays, dict[str, str]]:
+def parse(data: bytes | mmap.mmap, align: bool = True) -> tuple[Arrays, dict[str, str]]:
     """Read-only views of the arrays in a file's bytes, and its metadata."""
     header, start = _header(data)
     metadata = header.pop(METADATA, None) or {}
@@ -112,7 +112,7 @@ def parse(data: bytes | mmap.mmap) -> tuple[Arrays, dict[str, str]]:
     for name, entry in header.items():
         shape, offset = entry["shape"], start + entry["data_offsets"][0]
         flat = np.frombuffer(data, DTYPES[entry["dtype"]].numpy, math.prod(shape), offset)
-        if not flat.flags.aligned:  # as older writers left them
+        if align and not flat.flags.aligned:  # as older writers left them
             flat = np.frombuffer(flat.tobytes(), flat.dtype)
         try:
             arrays[name] = flat.reshape(shape)
