@@ -62,11 +62,6 @@ class Tensor:
 
     __array_priority__ = 1000  # so that `array + tensor` comes to us
 
-    def __init__(self, *_: Any) -> None:
-        raise TypeError(
-            "make tensors with lissom.tensor(data), or with a factory such as lissom.zeros(shape)"
-        )
-
     def _read(self) -> Node:
         """The present value. Hot paths spell it `t._node or t._read()`."""
         cell = self._cell
