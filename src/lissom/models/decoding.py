@@ -6,9 +6,11 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import lissom as ls
-from lissom.models.decoders import Decoder
+from lissom import nn
+from lissom.models.decoders import Decoder, Rotation
 from lissom.nn import functional as F
 
 
@@ -53,34 +55,46 @@ class Decoding:
         """Adds a token to each of these sequences. Gives the logits of each one's next."""
         config = self.decoder.config
         positions = [self.lengths[row] for row in rows]
-        ends = [self.starts[row] + position + 1 for row, position in zip(rows, positions, strict=True)]
+        places = [self.starts[row] + position for row, position in zip(rows, positions, strict=True)]
         seen = [min(position + 1, config.window or config.context) for position in positions]
-        firsts = [end - count for end, count in zip(ends, seen, strict=True)]
-        places = self._tensor([end - 1 for end in ends])
+        firsts = [place + 1 - count for place, count in zip(places, seen, strict=True)]
         for row in rows:
             self.lengths[row] += 1
+        window = [ls.nested.arange(numbers).shape[1] for numbers in (firsts, seen)]
         x, rotation = self.decoder.embed(self._tensor(tokens), self._tensor(positions))
+        places = self._tensor(places)
         ls.sync(x, *rotation)
         for layer, pools in zip(self.decoder.layers, self.pools, strict=True):
-
-            def attend(
-                query: ls.Tensor, key: ls.Tensor, value: ls.Tensor, pools: list[ls.Tensor] = pools
-            ) -> ls.Tensor:
-                pools[0][places], pools[1][places] = key, value
-                keys, values = (
-                    ls.nested.narrow(pool.expand(len(rows), -1, -1, -1), 1, firsts, seen).transpose(1, 2)
-                    for pool in pools
-                )
-                # The heads that share keys take the place of several queries, so the keys are read once.
-                grouped = query.unflatten(1, (config.kv_heads, -1))
-                return F.scaled_dot_product_attention(grouped, keys, values).flatten(1, 2)
-
-            x = layer(x, rotation, attend)
-            ls.sync(x, *pools)
+            x = _extend_layer(layer, x, rotation, pools, places, *window)
         return self.decoder.logits(x)
 
     def _tensor(self, numbers: Sequence[int]) -> ls.Tensor:
         return ls.tensor(numbers, dtype=ls.int64, device=self.device)
+
+
+@ls.compile
+def _extend_layer(
+    layer: nn.Module,
+    x: ls.Tensor,
+    rotation: Rotation,
+    pools: Sequence[ls.Tensor],
+    places: ls.Tensor,
+    firsts: Any,
+    counts: Any,
+) -> ls.Tensor:
+    """One token of each sequence. Its key and value go to `places`, and it sees `counts` from `firsts` on."""
+
+    def attend(query: ls.Tensor, key: ls.Tensor, value: ls.Tensor) -> ls.Tensor:
+        pools[0][places], pools[1][places] = key, value
+        keys, values = (
+            ls.nested.narrow(pool.expand(x.shape[0], -1, -1, -1), 1, firsts, counts).transpose(1, 2)
+            for pool in pools
+        )
+        # The heads that share keys take the place of several queries, so the keys are read once.
+        grouped = query.unflatten(1, (key.shape[1], -1))
+        return F.scaled_dot_product_attention(grouped, keys, values).flatten(1, 2)
+
+    return layer(x, rotation, attend)
 
 
 @dataclasses.dataclass

@@ -1,28 +1,32 @@
 """Modules and layers, named and behaving as in `torch.nn`."""
 
-from lissom.nn import functional, init, utils
+from lissom.nn import functional, init, parallel, utils
 from lissom.nn.activations import (
     ELU,
     GELU,
     GLU,
+    SELU,
+    Hardsigmoid,
     Hardswish,
     Hardtanh,
     LeakyReLU,
     LogSigmoid,
     LogSoftmax,
     Mish,
+    PReLU,
     ReLU,
     ReLU6,
     Sigmoid,
     SiLU,
     Softmax,
     Softplus,
+    Softsign,
     Tanh,
 )
 from lissom.nn.attention import MultiheadAttention
 from lissom.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from lissom.nn.embeddings import Embedding, EmbeddingBag
-from lissom.nn.layers import Dropout, Flatten, Identity, Linear, Unflatten
+from lissom.nn.layers import Bilinear, Dropout, Dropout1d, Dropout2d, Flatten, Identity, Linear, Unflatten
 from lissom.nn.losses import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -31,13 +35,16 @@ from lissom.nn.losses import (
     HuberLoss,
     KLDivLoss,
     L1Loss,
+    MarginRankingLoss,
     MSELoss,
     NLLLoss,
+    PairwiseDistance,
     SmoothL1Loss,
+    TripletMarginLoss,
 )
 from lissom.nn.module import Module
 from lissom.nn.norms import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
-from lissom.nn.parameter import Parameter
+from lissom.nn.parameter import Buffer, Parameter
 from lissom.nn.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
 from lissom.nn.transformer import (
     Transformer,
@@ -49,12 +56,15 @@ from lissom.nn.transformer import (
 from lissom.nn.windows import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
     AvgPool1d,
     AvgPool2d,
     Conv1d,
     Conv2d,
     MaxPool1d,
     MaxPool2d,
+    ZeroPad2d,
 )
 
 __all__ = [
@@ -64,24 +74,32 @@ __all__ = [
     "GRU",
     "LSTM",
     "RNN",
+    "SELU",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
     "AvgPool1d",
     "AvgPool2d",
     "BCELoss",
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "Bilinear",
+    "Buffer",
     "Conv1d",
     "Conv2d",
     "CosineSimilarity",
     "CrossEntropyLoss",
     "Dropout",
+    "Dropout1d",
+    "Dropout2d",
     "Embedding",
     "EmbeddingBag",
     "Flatten",
     "GRUCell",
     "GroupNorm",
+    "Hardsigmoid",
     "Hardswish",
     "Hardtanh",
     "HuberLoss",
@@ -95,6 +113,7 @@ __all__ = [
     "LogSigmoid",
     "LogSoftmax",
     "MSELoss",
+    "MarginRankingLoss",
     "MaxPool1d",
     "MaxPool2d",
     "Mish",
@@ -103,6 +122,8 @@ __all__ = [
     "ModuleList",
     "MultiheadAttention",
     "NLLLoss",
+    "PReLU",
+    "PairwiseDistance",
     "Parameter",
     "ParameterDict",
     "ParameterList",
@@ -118,14 +139,18 @@ __all__ = [
     "SmoothL1Loss",
     "Softmax",
     "Softplus",
+    "Softsign",
     "Tanh",
     "Transformer",
     "TransformerDecoder",
     "TransformerDecoderLayer",
     "TransformerEncoder",
     "TransformerEncoderLayer",
+    "TripletMarginLoss",
     "Unflatten",
+    "ZeroPad2d",
     "functional",
     "init",
+    "parallel",
     "utils",
 ]
