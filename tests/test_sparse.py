@@ -275,3 +275,14 @@ def test_other_ops_say_to_call_to_dense():
     ):
         with pytest.raises(NotImplementedError, match=r"to_dense\(\)"):
             attempt()
+
+
+def test_a_sparse_parameter_trains():
+    layer = ls.nn.Module()
+    layer.weight = ls.nn.Parameter(ls.eye(2).to_sparse())
+    optimiser = ls.optim.SGD(copy.deepcopy(layer).double().parameters(), lr=0.25)
+    (weight,) = optimiser.param_groups[0]["params"]
+    with ls.backend("reference"):
+        (weight @ ls.ones(2).double()).sum().backward()
+        optimiser.step()
+        assert weight.is_sparse and weight.to_dense().tolist() == [[0.75, 0], [0, 0.75]]

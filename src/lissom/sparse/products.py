@@ -15,6 +15,7 @@ from lissom.graph.reductions import reduce
 from lissom.handles.diverting import NotDense
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
+from lissom.ops import FUNCTIONS
 from lissom.ops.products import check_same_dtype
 from lissom.ops.registry import check_tensor
 from lissom.shapes import sizes
@@ -182,3 +183,6 @@ def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, a
         )
     values = record(_SAMPLED, None, (), mat1, mat2, *x._pattern.coordinates) * alpha
     return x._with(values.add(x._entries, alpha=beta) if beta else values)
+
+
+FUNCTIONS["spmm"] = mm

@@ -52,7 +52,7 @@ def t(input: SparseTensor) -> Tensor:
 
 for _name in ("swapaxes", "swapdims"):
     setattr(SparseTensor, _name, transpose)
-SparseTensor.T = property(lambda self: permute(self, range(self.ndim)[::-1]))  # type: ignore[attr-defined]
+SparseTensor.T = property(lambda self: permute(self, *range(self.ndim)[::-1]))  # type: ignore[attr-defined]
 SparseTensor.mT = property(lambda self: transpose(self, -2, -1))  # type: ignore[attr-defined]
 
 

@@ -91,9 +91,11 @@ class SparseTensor(Tensor):
 
     @property
     def nbytes(self) -> int:
+        if self.layout is not COO:  # as in PyTorch, that of the same tensor when dense
+            return self._type.nbytes
         parts = " + ".join(f"{name}().nbytes" for name in PARTS[self.layout])
         raise RuntimeError(
-            f"nbytes is not defined for a sparse tensor. For the size of its indices and values, add up "
+            f"nbytes is not defined for a COO tensor. For the size of its indices and values, add up "
             f"{parts}; for that of the same tensor when dense, use numel() * element_size()"
         )
 
