@@ -76,7 +76,7 @@ def test_joining(mode):
     assert ls.cat([a, ls.ones(1, 3)]).tolist() == [[1], [2, 3], [1, 1, 1]]
     with pytest.raises(RuntimeError, match="row 0 has length 1 in one and 2"):
         ls.stack([a, b], 2)
-    with pytest.raises(RuntimeError, match="cat\\(\\) joins batches"):
+    with pytest.raises(RuntimeError, match="to join batches"):
         ls.stack([a, a])
 
 

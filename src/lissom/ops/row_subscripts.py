@@ -113,6 +113,8 @@ def resolved(x: Tensor, picks: Picks) -> tuple[Tensor, Picks]:
             break
         x, merges = x.movedim(dim, 1), merges + 1
         place = record(_PLACE, dim + merges - 1, x._type.shape[:2], rows, places, site=call_site())
+        if not x.numel():  # nothing will read the places, which are all wrong
+            peek(place)
         x, picks = x.flatten(0, 1), [(0, place), *[(other - 1, index) for other, index in others]]
     if not x.is_nested:
         return x, picks
