@@ -2,60 +2,33 @@
 
 from __future__ import annotations
 
-import math
 import mmap
 import weakref
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
 
 import lissom as ls
 from lissom import nn
-from lissom.models.checkpoint import Checkpoint, CheckpointError, require_known
+from lissom.models.checkpoint import Checkpoint, CheckpointError
+from lissom.serialization import container
 
-_FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
-_DTYPES = _FLOATS | {
-    "I64": "int64",
-    "I32": "int32",
-    "I16": "int16",
-    "I8": "int8",
-    "U8": "uint8",
-    "BOOL": "bool",
-}
+_FLOATS = ("float64", "float32", "float16", "bfloat16")
 _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
-
-
-def _numpy_dtype(stored: str) -> np.dtype:
-    if stored == "BF16":
-        import ml_dtypes  # here, because importing it can take longer than the rest of start-up
-
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(_DTYPES[stored])
 
 
 def map_arrays(path: Path) -> dict[str, np.ndarray]:
     """Read-only views of a file's arrays. Pages never read, like most of a vocabulary, cost nothing."""
-    try:
-        with safe_open(path, framework="numpy") as file:
-            slices = {name: file.get_slice(name) for name in file.offset_keys()}
-            layout = [(name, entry.get_dtype(), entry.get_shape()) for name, entry in slices.items()]
-    except SafetensorError as error:
-        raise CheckpointError(f"{path.name} is damaged: {error}") from error
-    with path.open("rb") as raw:
-        mapped = mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ)
+    if not path.stat().st_size:
+        raise CheckpointError(f"{path.name} is empty")
+    with path.open("rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     _mappings.add(mapped)
-
-    # The library only hands out copies, but it has checked that the arrays lie end to end and end the file.
-    arrays = {}
-    offset = len(mapped)
-    for name, dtype, shape in reversed(layout):
-        require_known(f"{name}: dtype", dtype, _DTYPES)
-        count = math.prod(shape)
-        offset -= count * _numpy_dtype(dtype).itemsize
-        arrays[name] = np.frombuffer(mapped, _numpy_dtype(dtype), count, offset).reshape(shape)
-    return arrays
+    try:
+        return container.parse(mapped, align=False)[0]  # kernels read at any address
+    except container.FormatError as error:
+        raise CheckpointError(f"{path.name} is damaged: {error}") from error
 
 
 def model_arrays(checkpoint: Checkpoint, folder: str) -> dict[str, np.ndarray]:
@@ -93,7 +66,7 @@ def load_weights(
             raise CheckpointError(
                 f"{stored} has shape {array.shape}; its config implies {tuple(parameter.shape)}"
             )
-        if array.dtype.name not in _FLOATS.values():
+        if array.dtype.name not in _FLOATS:
             raise CheckpointError(f"{stored} holds {array.dtype}; quantised weights are not supported")
         kept = narrow and array.ndim == 2 and array.itemsize == 2
         array = array if kept else array.astype(np.float32, copy=False)
