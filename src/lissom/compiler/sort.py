@@ -102,13 +102,15 @@ def _one_by_one(sort: Sort, is_long: Expr, room: Int) -> list[Statement]:
 
 
 def kernels(stage: Stage, addressing: Addressing, target: Target) -> list[Kernel]:
-    sort = Sort(stage, addressing)
-    pieces, few = sort_long.Pieces(sort), expr.from_index(sort.size).le(FEW)
+    # A GPU gives each line threads of its own. And Triton's time to compile doubles with each nested loop.
+    plain = target.whole_tiles
+    sort = Sort(stage, addressing, plain)
+    pieces, few = sort_long.Pieces(sort, plain), expr.from_index(sort.size).le(FEW)
     body = _one_by_one(sort, pieces.is_long, pieces.room)
     if sort.lanes and algebra.never_negative(FEW - sort.size):
         body = _Tile(sort).body()
     elif sort.lanes:
         body = [*when(few, *_Tile(sort).body()), *when(~few, *body)]
-    elif sort.lines == (sort.batch,) and not target.whole_tiles:  # a GPU gives each row its own threads
+    elif sort.lines == (sort.batch,) and not plain:
         return [sort_short.kernel(sort, body), *pieces.kernels()]
     return [sort.kernel(sort.lines, body, sort.work), *pieces.kernels()]

@@ -39,10 +39,10 @@ def _piece_counts(lengths: Table) -> Table:
 class Pieces:
     """A task has piece `number` of the `count` in its line. `room` is the longest line that is not cut."""
 
-    def __init__(self, sort: Sort) -> None:
+    def __init__(self, sort: Sort, plain: bool) -> None:
         self.sort, along, addressing = sort, sort.along, sort.addressing
         self.lines, self.in_row = [axis for axis in sort.lines if axis is not sort.batch], Substitution({})
-        if any(axis.ragged for axis in self.lines) or (along.bound and along.bound <= PIECE):
+        if plain or any(axis.ragged for axis in self.lines) or (along.bound and along.bound <= PIECE):
             self.piece, self.is_long, self.room = Axis(0), expr.from_index(1).lt(0), along.longest
         elif along.ragged:
             # Tables over the long rows alone, as there may be millions of others.

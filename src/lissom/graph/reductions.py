@@ -19,6 +19,12 @@ def reduced_shape(name: str, x: Type, dims: tuple[int, ...], keepdim: bool = Fal
             f"{name}: rows of shape {x.shape} differ in length, so the batch cannot be reduced alone; "
             "reduce the ragged dimension too, or use to_padded_tensor() first"
         )
+    for dim in x.ragged:
+        if dims and dims[0] < x.shape[dim].depth and dim not in dims:
+            raise RuntimeError(
+                f"{name}: the lengths of dimension {dim} of shape {x.shape} depend on dimension {dims[0]}, "
+                "so that cannot be reduced alone; reduce both, or use to_padded_tensor() first"
+            )
     if keepdim:
         return tuple([1 if dim in dims else size for dim, size in enumerate(x.shape)])
     return tuple([size for dim, size in enumerate(x.shape) if dim not in dims])
@@ -35,11 +41,10 @@ def reduce(how: str, x: Node, dims: Iterable[int], keepdim: bool = False) -> Nod
         return x
     kept = [dim for dim in range(rank) if dim not in dims]
     if x.type.ragged and 0 in dims:
-        if len(x.type.ragged) == 1:
-            order = sizes.storage_order(x.shape)
-            packed = layout.pack(layout.arrange(x, order))
+        if len(x.type.ragged) == sizes.batch_rank(x.shape):
+            order = sizes.storage_order(x.shape)[len(x.type.ragged) :]
             result = reduce(
-                how, packed, [place - 1 for place, dim in enumerate(order) if place and dim in dims]
+                how, layout.as_dense(x), [place for place, dim in enumerate(order) if dim in dims]
             )
         else:
             result = reduce(how, reduce(how, x, dims[1:]), (0,))

@@ -9,12 +9,12 @@ from lissom.graph import layout
 from lissom.graph.layout import Result, iota
 from lissom.graph.node import Node, Op, Type, const
 from lissom.graph.reductions import reduce
+from lissom.graph.regrouping import merged_place, split_place
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.activations import check_floating, into
 from lissom.ops.reductions import average
 from lissom.ops.registry import check_tensor
-from lissom.ops.rowwise import merged_place, split_place
 from lissom.ops.sliding import Tap, Window, check_rank, over_windows, per_dimension, positions
 from lissom.shapes import sizes
 from lissom.shapes.dtypes import int64

@@ -170,7 +170,7 @@ def _row_rank(x: Tensor) -> int:
 def _triangle_of(name: str, x: Tensor, offset: int) -> Tensor:
     if _row_rank(x) < 2:
         raise RuntimeError(f"{name}: input tensor must have at least 2 dimensions, a ragged batch aside")
-    return record(_TRIANGLE, name == "triu", (), x, max(-_FAR, min(operator.index(offset), _FAR)))
+    return record(_TRIANGLE, name == "triu", (), x, max(-_FAR, min(sizes.as_size(offset), _FAR)))
 
 
 @in_place

@@ -116,8 +116,12 @@ def count(x: Node, dims: Dims) -> Node:
     if x.type.ragged and 0 in dims:
         return layout.size(sizes.numel([x.shape[dim] for dim in dims])).cast(x.dtype)
     result = layout.size(math.prod(x.shape[dim] for dim in dims if dim not in x.type.ragged))
-    for dim in sorted(set(dims) & set(x.type.ragged)):
+    rank = sizes.batch_rank(x.shape)
+    for dim in sorted(set(dims) & set(x.type.ragged) - set(range(rank))):
         result = result * layout.length(x.shape[dim], len(x.shape))
+    if dims and dims[0] < rank:  # nested levels: the counts of their rows are added up
+        rows = (*x.shape[:rank], *[1] * (len(x.shape) - rank))
+        result = total(layout.expand(result, rows), tuple([dim for dim in dims if dim < rank]))
     return result.cast(x.dtype)
 
 

@@ -21,6 +21,7 @@ from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.dtypes import float64, int64
 from lissom.shapes.sizes import Shape
+from lissom.shapes.symint import SymInt
 
 
 def _check_floating(name: str, dtype: dtypes.dtype) -> None:
@@ -160,7 +161,11 @@ _RANDINT = Op("randint", source_shape, _integers, placed=True, featured=True)
 def _randint(
     shape: Shape, bounds: Any, low: Any = None, high: Any = None, generator: Any = None, **options: Any
 ) -> Tensor:
-    bounds = [int(bound) for bound in (low, *bounds, high) if bound is not None]
+    bounds = [
+        bound if isinstance(bound, SymInt) else int(bound)
+        for bound in (low, *bounds, high)
+        if bound is not None
+    ]
     if len(bounds) not in (1, 2):
         raise TypeError("randint takes an optional low bound, then a high bound")
     low, high = [0, *bounds][-2:]
