@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from lissom.backends import timing
+from lissom.backends.generated import define
 from lissom.backends.interface import Backend, Buffer, Executable
 from lissom.compiler.addressing import Packed, Table
 from lissom.compiler.expr import Array, Expr
@@ -97,10 +97,3 @@ class Arguments:
 
 def task_count(grid: tuple[Any, ...]) -> str:
     return repr(algebra.product(axis.extent for axis in grid))
-
-
-def define(name: str, parameters: list[str], lines: list[str], names: dict[str, Any]) -> Callable[..., Any]:
-    """Compiles a function. Its text holds only names and numbers of our own making."""
-    source = "\n    ".join([f"def {name}({', '.join(parameters)}):", *lines])
-    exec(compile(source, f"<lissom {name}>", "exec"), names)
-    return names.pop(name)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lissom.backends.stopping import Stopping
 from lissom.backends.timing import Outline
 from lissom.graph.panels import Panel
 from lissom.graph.symbolic import Graph
 from lissom.shapes.algebra import Int
+
+if TYPE_CHECKING:  # it brings in the compiler, which `import lissom` does without
+    from lissom.backends.stopping import Stopping
 
 
 class Buffer:

@@ -27,6 +27,7 @@ class Type:
 
     __slots__ = ("device", "dtype", "leaf", "nbytes", "numel", "ragged", "shape")
     unsettled = False
+    ragged: tuple[int, ...]
 
     def __init__(self, dtype: dtype, shape: Shape, device: device | None) -> None:
         if len(shape) > MOST_DIMENSIONS:
@@ -34,10 +35,15 @@ class Type:
         self.dtype = dtype
         self.shape = shape
         self.device = device
-        self.ragged = sizes.ragged_dims(shape)
-        self.numel = sizes.numel(shape)
-        self.nbytes = self.numel * dtype.itemsize
-        if isinstance(self.nbytes, int) and (self.nbytes >> 63 or (not self.nbytes and _overflows(shape))):
+        numel, self.ragged = 1, ()
+        for size in shape:
+            if size.__class__ is not int:
+                numel, self.ragged = sizes.numel(shape), sizes.ragged_dims(shape)
+                break
+            numel *= size
+        self.numel: Any = numel
+        self.nbytes = nbytes = numel * dtype.itemsize
+        if isinstance(nbytes, int) and (nbytes >> 63 or (not nbytes and _overflows(shape))):
             raise RuntimeError(f"storage size calculation overflowed with sizes={list(shape)}")
         self.leaf: Signature | None = None
 
@@ -66,9 +72,12 @@ def type_of(dtype: dtype, shape: Shape, device: device | None) -> Type:
     key = (dtype, shape, device)
     found = MEMO.get(key)
     if found is None:
-        shape = tuple(map(settled, shape))
-        if WAITING and any(map(is_unsettled, shape)):
-            return remember(key, PendingType(dtype, shape, device))
+        for size in shape:
+            if type(size) is not int:
+                shape = tuple(map(settled, shape))
+                if WAITING and any(map(is_unsettled, shape)):
+                    return remember(key, PendingType(dtype, shape, device))
+                break
         found = remember((dtype, shape, device), Type(dtype, shape, device))
     return found
 
@@ -127,7 +136,7 @@ class Signature:
             for trace in list(TRACES.values()):
                 trace.signatures.append((self, arity))
             return
-        structure = (op, attrs, arity, sizes.depths(values))
+        structure = (op, attrs, arity, values and sizes.depths(values))
         token = _tokens.get(structure)
         if token is None:
             if len(_tokens) > 1 << 16:
@@ -231,16 +240,29 @@ CONST = Op("const", lambda attrs, _: (attrs[0], ()), cheap=True)
 ELEMENTWISE = Op("elementwise", _elementwise)
 
 
+_dense_leaves: dict[Any, int] = {}  # their tokens
+_new = object.__new__
+
+
 def leaf_signature(type: Type) -> Signature:
     # The signature gets a twin of the type, as a cycle would keep ragged lengths alive until a collection.
-    twin = Type(type.dtype, type.shape, type.device)
-    type.leaf = Signature(LEAF, (type.device, type.dtype), type.shape, 0, twin)
-    return type.leaf
+    twin, attrs = Type(type.dtype, type.shape, type.device), (type.device, type.dtype)
+    kind = (attrs, len(twin.shape))
+    if twin.ragged or kind not in _dense_leaves:
+        sig = Signature(LEAF, attrs, twin.shape, 0, twin)
+        if not twin.ragged:
+            _dense_leaves[kind] = sig.token
+    else:  # every run with a new size comes here, once for each result
+        sig = _new(Signature)
+        sig.op, sig.attrs, sig.sizes, sig.type, sig.token = LEAF, attrs, twin.shape, twin, _dense_leaves[kind]
+    type.leaf = sig
+    return sig
 
 
 def leaf(type: Type, data: Any) -> Node:
-    node = Node.__new__(Node)
-    node.become_leaf(type, data)
+    node = _new(Node)
+    node.data, node.sig, node.type = data, type.leaf or leaf_signature(type), type
+    node.inputs, node.born = (), NEVER
     return node
 
 

@@ -23,6 +23,7 @@ from lissom.shapes.strides import Strides
 from lissom.shapes.symint import is_unknown, settled
 from lissom.shapes.traced import current_trace
 
+_new = object.__new__
 _SCALARS = {
     kind: signature(SCALAR, dtype, ())
     for kind, dtype in ((bool, dtypes.bool_), (int, dtypes.int64), (float, dtypes.float64))
@@ -52,8 +53,9 @@ def operand(value: Any) -> Node:
         return operand(kind(plain))
     if type(value) is int and not -(1 << 63) <= value < 1 << 63:
         raise OverflowError(f"{value} does not fit in int64")
-    node = Node(sig, (), value)
-    node.born = NEVER
+    node = _new(Node)
+    node.sig, node.type, node.data = sig, sig.type, value
+    node.inputs, node.born = (), NEVER
     return node
 
 

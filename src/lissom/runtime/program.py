@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lissom.backends.arguments import define
+from lissom.backends.generated import define
 from lissom.backends.interface import Backend, Buffer
 from lissom.backends.timing import Outline
 from lissom.counting import COUNTS

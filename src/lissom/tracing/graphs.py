@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lissom.backends.arguments import define
+from lissom.backends.generated import define
 from lissom.graph.node import (
     CLOCK,
     LEAF,
@@ -148,7 +148,7 @@ class Template:
     def _leaf(trace: Trace, node: Node, store: Any) -> str:
         script = trace.script
         if store:
-            return f"{store.name}._node or {script.constant(value_of)}({store.name}._cell)"
+            return f"{store.name}._node or ({script.constant(value_of)}(c) if (c := {store.name}._cell).shared else c.node)"
         if trace.uploads[node] is None:
             return script.constant(node)
         parts = ", ".join(map(script.source, (node.dtype, node.shape, node.type.device)))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lissom.backends.arguments import define
+from lissom.backends.generated import define
 from lissom.graph.node import Node
 from lissom.runtime.program import Program
 from lissom.tracing.graphs import CannotReplay, Template
