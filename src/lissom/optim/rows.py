@@ -5,33 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from lissom.graph import layout
-from lissom.graph.node import Node, Op
+from lissom.graph.node import Node
 from lissom.handles.recording import operand, record
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.writes import write
-from lissom.shapes.sizes import Shape
-from lissom.sparse.pattern import added, places, updated_shape
+from lissom.optim.updates import DESCEND_ROWS, REPLACE_ROWS
 from lissom.sparse.tensor import SparseTensor, values_at
-
-
-def _replaced(_: None, __: Shape, base: Node, rows: Node, *coordinates: Node) -> Node:
-    return layout.put(base, *places(coordinates, rows.shape[1:]), rows, distinct=True)
-
-
-_REPLACED = Op("replace_rows", updated_shape, _replaced)
-
-
-def _descended(_: None, __: Shape, base: Node, direction: Node, rate: Node, *coordinates: Node) -> Node:
-    real = base.dtype.compute
-    return added(base, coordinates, direction.cast(real) * -rate.cast(real))
-
-
-_DESCENDED = Op(
-    "descend_rows",
-    lambda _, __, base, direction, rate, *rest: updated_shape(_, __, base, direction, *rest),
-    _descended,
-)
 
 
 def lookups(table: Tensor) -> list[Tensor]:
@@ -46,7 +25,7 @@ def descend_rows(parameter: Tensor, direction: Tensor, rate: Node) -> None:
         parameter.sub_(direction, alpha=rate)
     else:
         operands = (direction._entries, rate, *direction._pattern.coordinates)
-        write(parameter, record(_DESCENDED, None, (), parameter, *operands))
+        write(parameter, record(DESCEND_ROWS, None, (), parameter, *operands))
 
 
 def update_rows(
@@ -64,4 +43,4 @@ def update_rows(
     own = values_at(parameter, grad._pattern)
     update(group, own, operand(grad._entries), rows, *settings)
     for whole, part in zip((*wholes.values(), parameter), (*rows.values(), own), strict=True):
-        write(whole, record(_REPLACED, None, (), whole, part, *grad._pattern.coordinates))
+        write(whole, record(REPLACE_ROWS, None, (), whole, part, *grad._pattern.coordinates))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lissom.graph import layout
 from lissom.graph.layout import Result
 from lissom.graph.node import Node, Op, Type, leaf
 from lissom.handles.recording import operand
@@ -16,6 +17,7 @@ from lissom.runtime.devices import BACKENDS
 from lissom.shapes import sizes
 from lissom.shapes.sizes import Shape
 from lissom.shapes.traced import traceable
+from lissom.sparse.pattern import added, places, updated_shape
 
 
 class Formula:
@@ -63,3 +65,22 @@ BLEND = Formula("blend", lambda x, new, keep, take: x * keep + new * take)
 BLEND_SQUARE = Formula("blend_square", lambda x, new, keep, take: x * keep + new * new * take)
 MAXIMUM = Formula("running_maximum", lambda x, new: x.call("maximum", new))
 DESCEND = Formula("descend", lambda x, direction, rate: x - direction * rate)
+
+
+def _replaced(_: None, __: Shape, base: Node, rows: Node, *coordinates: Node) -> Node:
+    return layout.put(base, *places(coordinates, rows.shape[1:]), rows, distinct=True)
+
+
+REPLACE_ROWS = Op("replace_rows", updated_shape, _replaced)
+
+
+def _descended(_: None, __: Shape, base: Node, direction: Node, rate: Node, *coordinates: Node) -> Node:
+    real = base.dtype.compute
+    return added(base, coordinates, direction.cast(real) * -rate.cast(real))
+
+
+DESCEND_ROWS = Op(
+    "descend_rows",
+    lambda _, __, base, direction, rate, *rest: updated_shape(_, __, base, direction, *rest),
+    _descended,
+)

@@ -19,6 +19,7 @@ from lissom.shapes import dtypes, formats, sizes
 from lissom.shapes.formats import COO, CSC, CSR
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.symint import surely_equal
+from lissom.shapes.traced import current_trace
 from lissom.sparse.pattern import Pattern, bounded, index_dtype, summed, summed_shape
 from lissom.sparse.tensor import SparseTensor, assemble, check_sparse, sparse_form, values_at
 
@@ -44,7 +45,7 @@ def _integers(name: str, what: str, data: Any, rank: int, device: Any) -> Tensor
 def _sparse_sizes(name: str, size: Any, vectors: Sequence[Tensor], values: Tensor) -> list[Any]:
     """The sizes of the sparse dimensions, with None for those that the indices have to tell."""
     count = vectors[0]._type.shape[0]
-    if not values.ndim or not (surely_equal(values._type.shape[0], count) or len(values) == count):
+    if not values.ndim or not (surely_equal(values._type.shape[0], count) or values._type.shape[0] == count):
         raise RuntimeError(
             f"{name}: there are {count} indices, but the values' shape is {list(values.shape)}"
         )
@@ -67,13 +68,13 @@ def _reach(index: Tensor) -> int:
 def _finished(pattern: Pattern, values: Tensor, check_now: bool, requires_grad: bool) -> Tensor:
     result = assemble(pattern, values)
     if check_now:
-        sync(*result._parts()[:-1])
+        sync(*pattern.stored)
     return result.requires_grad_() if requires_grad else result
 
 
 def _at_hand(index: Tensor) -> bool:
     """Whether checking these indices now makes nothing else run or wait."""
-    return index.is_cpu and not index.is_lazy
+    return index.is_cpu and not current_trace() and not index.is_lazy
 
 
 def _empty(size: Any, **options: Any) -> Tensor:
@@ -152,9 +153,8 @@ def sparse_compressed_tensor(
             f"{name}: {outer} must run from 0 to the {len(within)} entries, and never decrease"
         )
     checked = bounded(name, within, 1 - major, shape[1 - major])
-    pattern = Pattern.compressed(layout, tuple(shape), Ragged(np.diff(starts)), checked)
-    if within.dtype is dtypes.int32:
-        pattern = replace(pattern, shown_dtype=dtypes.int32)
+    shown = dtypes.int32 if within.dtype is dtypes.int32 else dtypes.int64
+    pattern = Pattern.of(tuple(shape), (checked,), False, layout, Ragged(np.diff(starts)), shown)
     return _finished(pattern, values, check_invariants or _at_hand(within), requires_grad)
 
 

@@ -143,19 +143,33 @@ class Pattern:
     lines: Ragged | None = None
     shown_dtype: dtypes.dtype = int64  # of the indices, as the accessors give them
 
+    @property
+    def stored(self) -> tuple[Tensor, ...]:
+        """The coordinates that do not follow from `lines`."""
+        return self.coordinates if self.lines is None else (self.coordinates[self.layout is CSR],)
+
+    def fields(self) -> tuple[Any, ...]:
+        """What `of` makes an equal pattern from."""
+        ordered = self.ordered or (self.layout is not COO and vars(self).get("is_in_order", False))
+        return self.sizes, self.stored, ordered, self.layout, self.lines, self.shown_dtype
+
     @staticmethod
-    def compressed(
-        layout: formats.layout, sizes: tuple[int, ...], lines: Ragged, within: Tensor, ordered: bool = False
+    def of(
+        sizes: tuple[int, ...],
+        stored: tuple[Tensor, ...],
+        ordered: bool,
+        layout: formats.layout,
+        lines: Ragged | None,
+        shown_dtype: dtypes.dtype,
     ) -> Pattern:
-        """`within` gives each entry's place in its line."""
-        numbers = record(_LINE_NUMBERS, (within.device,), (lines,))
-        return Pattern(
-            sizes, (numbers, within) if layout is CSR else (within, numbers), ordered, layout, lines
-        )
+        if lines is not None:
+            numbers = record(_LINE_NUMBERS, (stored[0].device,), (lines,))
+            stored = (numbers, *stored) if layout is CSR else (*stored, numbers)
+        return Pattern(sizes, stored, ordered, layout, lines, shown_dtype)
 
     @property
     def count(self) -> Dim:
-        return self.coordinates[0]._type.shape[0]
+        return self.stored[0]._type.shape[0]
 
     def keys(self, by_columns: bool = False) -> Tensor:
         """Each entry's position among all places, counted along rows or along columns."""
@@ -202,8 +216,8 @@ class Pattern:
         numbers = self.coordinates[major]
         counts = numbers.new_zeros(self.sizes[major], dtype=int64)
         lines = Ragged(peek(counts.index_add(0, numbers, numbers.new_ones(len(numbers), dtype=int64))))
-        result = Pattern.compressed(layout, self.sizes, lines, self.coordinates[1 - major], self.ordered)
-        return replace(result, shown_dtype=self.shown_dtype)
+        within = (self.coordinates[1 - major],)
+        return Pattern.of(self.sizes, within, self.ordered, layout, lines, self.shown_dtype)
 
     @cached_property
     def transposed(self) -> Pattern:

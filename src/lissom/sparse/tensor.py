@@ -63,8 +63,7 @@ class SparseTensor(Tensor):
 
     def _parts(self) -> tuple[Tensor, ...]:
         """The dense tensors that it is made of."""
-        lines = self._pattern.lines
-        return (*self._pattern.coordinates[:: -1 if self.layout is CSC else 1][bool(lines) :], self._entries)
+        return (*self._pattern.stored, self._entries)
 
     def _become(self, result: Tensor) -> SparseTensor:
         """Takes the result of an op in place. Aliases see it if the entries stay where they are."""
