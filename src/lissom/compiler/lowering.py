@@ -373,4 +373,6 @@ def _work(node: Node) -> Int:
         return elementwise.cost(node.sig.attrs[0]) * node.type.numel
     if node.op is MATMUL:
         return node.type.numel * sizes.longest(node.inputs[0].shape[-1]) + 4 * node.inputs[1].type.numel
+    if node.op is layout.GATHER and any(index.op is not layout.IOTA for index in node.inputs[1:]):
+        return 4 * node.type.numel  # reading the index, and then out of order
     return 3 * node.inputs[0].type.numel if node.op is REDUCE else 0

@@ -117,8 +117,9 @@ def selected(view: View, dim: int, index: int) -> View:
     steps = view.strides[:dim] + view.strides[dim + 1 :]
     size = shape[dim]
     if isinstance(size, Ragged):
-        message = f"index {index} is out of bounds for dimension {dim} of"
-        sizes.check_room(size, index + 1 if index >= 0 else -index, IndexError, message)
+        if size.shortest < (needed := index + 1 if index >= 0 else -index):
+            message = f"index {index} is out of bounds for dimension {dim} of"
+            sizes.check_room(size, needed, IndexError, message)
         index = max(-_FAR, min(index, _FAR))
         if dim < sizes.batch_rank(shape):
             return levels.picked(view, dim, derive(_first_taken, size.flat, index), None, True)
@@ -185,7 +186,7 @@ def _unusual(part: Any, x: Tensor) -> Tensor | int:
             "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean tensors are valid "
             f"indices (got {type(part).__name__})"
         )
-    return operator.index(part)
+    return as_size(part)
 
 
 def _is_tuple_in_disguise(key: list[Any]) -> bool:
@@ -229,7 +230,7 @@ def _resolve(x: Tensor, key: Any) -> tuple[Tensor, Picks]:
         x = views.viewed(x, _index, tuple(plain))
     dims, skipped = [0], x.ndim - sum(part is None or type(part) is tuple for part in plain)
     for part in plain:
-        dims.append(dims[-1] + (skipped if part is ... else type(part) is not int))
+        dims.append(dims[-1] + (skipped if part is ... else not isinstance(part, int)))
         skipped *= part is not ...
     return x, [(dims[place], index) for place, index in picks]
 

@@ -237,7 +237,8 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         if wrap_dim(dim, tensors[0].ndim + 1) < sizes.batch_rank(tensors[0].shape):
             raise RuntimeError(
                 f"stack: a new dimension {dim} would come before one that the lengths of shape "
-                f"{list(tensors[0].shape)} depend on; use cat() to join batches, or nested_tensor() to nest them"
+                f"{list(tensors[0].shape)} depend on; use cat() to join batches, "
+                "or nested_tensor() to nest them"
             )
     return cat([unsqueeze(x, dim) for x in tensors], dim)
 

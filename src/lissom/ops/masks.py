@@ -17,7 +17,7 @@ from lissom.ops.registry import check_tensor, in_place, public
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.sizes import Dim, Shape
-from lissom.shapes.symint import Count, is_unknown, surely_equal
+from lissom.shapes.symint import Count, is_counted, surely_equal
 
 MASK_DTYPES = (dtypes.bool_, dtypes.uint8)
 
@@ -164,7 +164,7 @@ _REQUIRE = Op(
 def require_elements(result: Tensor, extents: Iterable[Dim], error: type[Exception], message: str) -> Tensor:
     """`result`, or `error` if one of `extents` is zero: now if that is known, else when it is read."""
     for extent in extents:
-        if is_unknown(extent):
+        if is_counted(extent):
             counts = [count.node for count in extent.counts if surely_equal(count.size, extent)]
             inputs = (operand(result), counts[0] if counts else size(extent))
             node = _REQUIRE((error, message), (), *inputs)

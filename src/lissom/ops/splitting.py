@@ -24,7 +24,7 @@ def _check_has_dims(name: str, x: Tensor) -> None:
 @public
 @numpy_names
 def select(input: Tensor, dim: int, index: int) -> Tensor:
-    return views.viewed(input, selected, input._existing(dim), operator.index(index))
+    return views.viewed(input, selected, input._existing(dim), sizes.as_size(index))
 
 
 @public

@@ -168,7 +168,8 @@ def derive(rule: Callable[..., Any], *args: Any) -> Any:
     outer = max(ragged, key=lambda arg: arg.depth).outer if ragged else None
     if outer:
         flat = [spread(arg, outer) if isinstance(arg, RaggedSize) else arg for arg in args]
-        return derive(rule, *flat).within(outer)
+        result = derive(rule, *flat)
+        return result.within(outer) if isinstance(result, RaggedSize) else result
     if ragged and isinstance(ragged[0], RaggedSymbol):
         return ragged[0].derived(rule, args)
     result = rule(*[arg.lengths if isinstance(arg, Ragged) else arg for arg in args])

@@ -209,6 +209,8 @@ def _broadcast_size(a: Dim, b: Dim) -> Dim | None:
             return b
         if surely_equal(b, 1) or surely_equal(a, b):
             return a
+        if memo.TRACES and is_ragged(a) == is_ragged(b) and a == b:  # the guard that most sizes will pass
+            return a
     if a == 1 or b == 1:
         return b if a == 1 else a
     if is_ragged(a) == is_ragged(b) and equal(a, b):

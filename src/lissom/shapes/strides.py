@@ -35,7 +35,7 @@ class StorageInfo:
 def padded(shape: Shape) -> Shape:
     """A ragged tensor has the strides that it would have if padded. Its ragged sizes count as 2 at least,
     so that no answer about aliasing depends on the lengths."""
-    return tuple([max(longest(size), 2) if isinstance(size, Ragged) else size for size in shape])
+    return tuple([sym_max(longest(size), 2) if isinstance(size, Ragged) else size for size in shape])
 
 
 def packed_strides(shape: Shape) -> Strides:
