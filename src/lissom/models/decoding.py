@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -11,26 +12,30 @@ from typing import Any
 import lissom as ls
 from lissom import nn
 from lissom.models.decoders import Decoder, Rotation
+from lissom.models.weights import drop_mapped_pages
 from lissom.nn import functional as F
+
+_MOST_LAYERS_AT_ONCE = 10
 
 
 class Decoding:
-    """Several sequences under way. Each layer has one pool of keys and one of values, in which every sequence
-    has a run of places of its own. So nothing is padded, and nothing moves when a sequence grows or ends.
+    """Several sequences under way. Each layer has a pool of keys and values, in which every sequence has a
+    run of places of its own. So nothing is padded, and nothing moves when a sequence grows or ends.
 
-    Layers run one at a time: they are all one program, so the first token does not wait for a large plan.
+    Layers run a few at a time. All the groups are one program, which is planned far sooner than one for all.
     """
 
     def __init__(self, decoder: Decoder, rooms: Sequence[int], device: ls.device) -> None:
-        self.decoder, self.device = decoder, device
+        self.decoder, self.device, self.layers = decoder, device, list(decoder.layers)
         self.starts = list(itertools.accumulate(rooms, initial=0))
         self.lengths = [0] * len(rooms)
-        shape = (self.starts[-1], decoder.config.kv_heads, decoder.config.head_width)
-        self.pools = [
-            [ls.empty(shape, dtype=decoder.dtype, device=device) for _ in range(2)] for _ in decoder.layers
-        ]
-        for pools in self.pools:
-            ls.sync(*pools)
+        shape = (2, decoder.config.kv_heads, self.starts[-1], decoder.config.head_width)
+        self.pools = [ls.empty(shape, dtype=decoder.dtype, device=device) for _ in self.layers]
+        for pool in self.pools:
+            ls.sync(pool)
+        count = len(self.layers)
+        size = max(size for size in range(1, _MOST_LAYERS_AT_ONCE + 1) if count % size == 0)
+        self.groups = [(self.layers[n : n + size], self.pools[n : n + size]) for n in range(0, count, size)]
 
     def begin(self, rows: slice, ids: ls.Tensor) -> ls.Tensor:
         """Reads the ragged prompts of these sequences. Gives the logits of each one's next token."""
@@ -39,62 +44,78 @@ class Decoding:
         places = (positions + self._tensor(self.starts[rows]).unsqueeze(1)).values().clone()
         x, rotation = self.decoder.embed(ids, positions)
         ls.sync(x, places, *rotation)
-        for layer, pools in zip(self.decoder.layers, self.pools, strict=True):
-
-            def attend(
-                query: ls.Tensor, key: ls.Tensor, value: ls.Tensor, pools: list[ls.Tensor] = pools
-            ) -> ls.Tensor:
-                pools[0][places], pools[1][places] = key.values(), value.values()
-                return self.decoder.attend_within(query, key, value)
-
-            x = layer(x, rotation, attend)
-            ls.sync(x, *pools)
+        for layer, pool in zip(self.layers, self.pools, strict=True):
+            x = layer(x, rotation, functools.partial(self._keep_and_attend, pool, places))
+            ls.sync(x, pool)
+            drop_mapped_pages()
         return self.decoder.logits(x[:, -1])
+
+    def _keep_and_attend(
+        self, pool: ls.Tensor, places: ls.Tensor, query: ls.Tensor, key: ls.Tensor, value: ls.Tensor
+    ) -> ls.Tensor:
+        _keep(pool, places, key.values(), value.values())
+        return self.decoder.attend_within(query, key, value)
 
     def extend(self, rows: Sequence[int], tokens: Sequence[int]) -> ls.Tensor:
         """Adds a token to each of these sequences. Gives the logits of each one's next."""
         config = self.decoder.config
         positions = [self.lengths[row] for row in rows]
         places = [self.starts[row] + position for row, position in zip(rows, positions, strict=True)]
-        seen = [min(position + 1, config.window or config.context) for position in positions]
-        firsts = [place + 1 - count for place, count in zip(places, seen, strict=True)]
+        counts = [min(position + 1, config.window or config.context) for position in positions]
+        firsts = [place + 1 - count for place, count in zip(places, counts, strict=True)]
         for row in rows:
             self.lengths[row] += 1
-        window = [ls.nested.arange(numbers).shape[1] for numbers in (firsts, seen)]
-        x, rotation = self.decoder.embed(self._tensor(tokens), self._tensor(positions))
-        places = self._tensor(places)
-        ls.sync(x, *rotation)
-        for layer, pools in zip(self.decoder.layers, self.pools, strict=True):
-            x = _extend_layer(layer, x, rotation, pools, places, *window)
-        return self.decoder.logits(x)
+        seen = [ls.nested.arange(numbers).shape[1] for numbers in (firsts, counts)]
+        kept = self._tensor(places)
+        x, rotation = _embed(self.decoder, self._tensor(tokens), self._tensor(positions))
+        for layers, pools in self.groups:
+            x = _extend(layers, pools, x, rotation, kept, seen)
+        return _logits(self.decoder, x)
 
     def _tensor(self, numbers: Sequence[int]) -> ls.Tensor:
         return ls.tensor(numbers, dtype=ls.int64, device=self.device)
 
 
+def _keep(pool: ls.Tensor, places: ls.Tensor, key: ls.Tensor, value: ls.Tensor) -> None:
+    pool[:, :, places] = ls.stack([key, value]).transpose(1, 2)
+
+
+def _keep_and_look_back(
+    pool: ls.Tensor,
+    places: ls.Tensor,
+    seen: Sequence[Any],
+    query: ls.Tensor,
+    key: ls.Tensor,
+    value: ls.Tensor,
+) -> ls.Tensor:
+    """For one token of each sequence. `seen` has two ragged sizes: where its keys start, and their number."""
+    _keep(pool, places, key, value)
+    keys, values = ls.nested.narrow(pool.expand(query.shape[0], -1, -1, -1, -1), 3, *seen).unbind(1)
+    # The heads that share keys take the place of several queries, so the keys are read once.
+    grouped = query.unflatten(1, (key.shape[1], -1))
+    return F.scaled_dot_product_attention(grouped, keys, values).flatten(1, 2)
+
+
 @ls.compile
-def _extend_layer(
-    layer: nn.Module,
+def _extend(
+    layers: Sequence[nn.Module],
+    pools: Sequence[ls.Tensor],
     x: ls.Tensor,
     rotation: Rotation,
-    pools: Sequence[ls.Tensor],
     places: ls.Tensor,
-    firsts: Any,
-    counts: Any,
+    seen: Sequence[Any],
 ) -> ls.Tensor:
-    """One token of each sequence. Its key and value go to `places`, and it sees `counts` from `firsts` on."""
+    for layer, pool in zip(layers, pools, strict=True):
+        x = layer(x, rotation, functools.partial(_keep_and_look_back, pool, places, seen))
+    return x
 
-    def attend(query: ls.Tensor, key: ls.Tensor, value: ls.Tensor) -> ls.Tensor:
-        pools[0][places], pools[1][places] = key, value
-        keys, values = (
-            ls.nested.narrow(pool.expand(x.shape[0], -1, -1, -1), 1, firsts, counts).transpose(1, 2)
-            for pool in pools
-        )
-        # The heads that share keys take the place of several queries, so the keys are read once.
-        grouped = query.unflatten(1, (key.shape[1], -1))
-        return F.scaled_dot_product_attention(grouped, keys, values).flatten(1, 2)
 
-    return layer(x, rotation, attend)
+@ls.compile
+def _embed(decoder: Decoder, ids: ls.Tensor, positions: ls.Tensor) -> tuple[ls.Tensor, Rotation]:
+    return decoder.embed(ids, positions)
+
+
+_logits = ls.compile(Decoder.logits)
 
 
 @dataclasses.dataclass
