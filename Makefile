@@ -2,7 +2,7 @@ PYTHON ?= python3
 PYTEST_ARGS ?= --numprocesses auto --maxprocesses 8
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs stubs
 
 demo: .venv/.has-models
 	$(BIN)/lissom embed examples/texts.txt -o embeddings.npy
@@ -16,6 +16,12 @@ lint: .venv/.has-models .venv/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.has-docs
+	$(BIN)/mkdocs build --strict
+
+stubs: .venv/.has-lint
+	$(BIN)/python tools/write_stubs.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -81,11 +81,7 @@ def _code(dtype: dtypes.dtype) -> int:
     return _BFLOAT if dtype is dtypes.bfloat16 else _CODES[dtype.kind]
 
 
-_DTYPES = {
-    (_code(dtype), 8 * dtype.itemsize, 1): dtype
-    for name, dtype in dtypes.BY_NAME.items()
-    if not name.startswith("q")
-}
+_DTYPES = {(_code(dtype), 8 * dtype.itemsize, 1): dtype for dtype in dtypes.BY_NAME.values()}
 
 
 def device_code(device: devices.device) -> tuple[int, int]:

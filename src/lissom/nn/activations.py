@@ -23,41 +23,57 @@ class _MaybeInPlace(Module):
 
 
 class ReLU(_MaybeInPlace):
+    """Replaces negative elements by zero."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.relu(input, self.inplace)
 
 
 class SiLU(_MaybeInPlace):
+    """`x * sigmoid(x)`."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.silu(input, self.inplace)
 
 
 class ReLU6(_MaybeInPlace):
+    """Clamps to `[0, 6]`."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.relu6(input, self.inplace)
 
 
 class Mish(_MaybeInPlace):
+    """`x * tanh(softplus(x))`."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.mish(input, self.inplace)
 
 
 class Hardswish(_MaybeInPlace):
+    """`x * relu6(x + 3) / 6`."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.hardswish(input, self.inplace)
 
 
 class Hardsigmoid(_MaybeInPlace):
+    """A straight line from 0 at -3 to 1 at 3, and flat outside."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.hardsigmoid(input, self.inplace)
 
 
 class SELU(_MaybeInPlace):
+    """An ELU scaled so that it keeps a mean of 0 and a variance of 1."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.selu(input, self.inplace)
 
 
 class Softsign(Module):
+    """`x / (1 + |x|)`."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.softsign(input)
 
@@ -84,6 +100,8 @@ class PReLU(Module):
 
 
 class LeakyReLU(_MaybeInPlace):
+    """The identity above zero, and `negative_slope * x` below."""
+
     _shown = ("negative_slope",)
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
@@ -95,6 +113,8 @@ class LeakyReLU(_MaybeInPlace):
 
 
 class ELU(_MaybeInPlace):
+    """The identity above zero, and `alpha * (exp(x) - 1)` below."""
+
     _shown = ("alpha",)
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
@@ -106,6 +126,8 @@ class ELU(_MaybeInPlace):
 
 
 class Hardtanh(_MaybeInPlace):
+    """Clamps to `[min_val, max_val]`."""
+
     _shown = ("min_val", "max_val")
 
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
@@ -117,6 +139,8 @@ class Hardtanh(_MaybeInPlace):
 
 
 class Softplus(Module):
+    """`log(1 + exp(beta * x)) / beta`, a smooth ReLU."""
+
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
         self.beta, self.threshold = beta, threshold
@@ -129,6 +153,8 @@ class Softplus(Module):
 
 
 class GELU(Module):
+    """`x` times the normal distribution's probability of less than `x`."""
+
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
         self.approximate = approximate
@@ -141,16 +167,22 @@ class GELU(Module):
 
 
 class Tanh(Module):
+    """The hyperbolic tangent."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return input.tanh()
 
 
 class Sigmoid(Module):
+    """`1 / (1 + exp(-x))`."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return input.sigmoid()
 
 
 class LogSigmoid(Module):
+    """The logarithm of the sigmoid."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.logsigmoid(input)
 
@@ -170,16 +202,22 @@ class _AlongDim(Module):
 
 
 class Softmax(_AlongDim):
+    """Exponentials, scaled to add up to 1 along `dim`."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return input.softmax(self._dim_of(input))
 
 
 class LogSoftmax(_AlongDim):
+    """The logarithm of the softmax along `dim`."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return input.log_softmax(self._dim_of(input))
 
 
 class GLU(_AlongDim):
+    """One half of a dimension times the sigmoid of the other half."""
+
     def __init__(self, dim: int = -1) -> None:
         super().__init__(dim)
 

@@ -16,11 +16,13 @@ _FIXED_GAINS = {
 
 
 def uniform_(tensor: ls.Tensor, a: float = 0.0, b: float = 1.0) -> ls.Tensor:
+    """Fills the tensor with numbers drawn evenly from `[a, b)`."""
     with ls.no_grad():
         return tensor.uniform_(a, b)
 
 
 def normal_(tensor: ls.Tensor, mean: float = 0.0, std: float = 1.0) -> ls.Tensor:
+    """Fills the tensor from a normal distribution."""
     with ls.no_grad():
         return tensor.normal_(mean, std)
 
@@ -57,6 +59,7 @@ def orthogonal_(tensor: ls.Tensor, gain: float = 1.0) -> ls.Tensor:
 
 
 def eye_(tensor: ls.Tensor) -> ls.Tensor:
+    """Fills a matrix with ones on its diagonal and zeros elsewhere."""
     if tensor.ndim != 2:
         raise ValueError(f"eye_ needs two dimensions, not shape {tuple(tensor.shape)}")
     with ls.no_grad():
@@ -64,15 +67,18 @@ def eye_(tensor: ls.Tensor) -> ls.Tensor:
 
 
 def constant_(tensor: ls.Tensor, val: float) -> ls.Tensor:
+    """Fills the tensor with `val`."""
     with ls.no_grad():
         return tensor.fill_(val)
 
 
 def zeros_(tensor: ls.Tensor) -> ls.Tensor:
+    """Fills the tensor with zeros."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: ls.Tensor) -> ls.Tensor:
+    """Fills the tensor with ones."""
     return constant_(tensor, 1)
 
 
@@ -87,22 +93,26 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def xavier_normal_(tensor: ls.Tensor, gain: float = 1.0) -> ls.Tensor:
+    """A normal fill with the variance `2 * gain ** 2 / (fan in + fan out)`."""
     return normal_(tensor, 0.0, _xavier_std(tensor, gain))
 
 
 def xavier_uniform_(tensor: ls.Tensor, gain: float = 1.0) -> ls.Tensor:
+    """A uniform fill with the spread of `xavier_normal_`."""
     return _uniform_with_std(tensor, _xavier_std(tensor, gain))
 
 
 def kaiming_normal_(
     tensor: ls.Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> ls.Tensor:
+    """A normal fill that keeps the variance of activations, or with "fan_out" that of gradients."""
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity))
 
 
 def kaiming_uniform_(
     tensor: ls.Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> ls.Tensor:
+    """A uniform fill with the spread of `kaiming_normal_`."""
     return _uniform_with_std(tensor, _kaiming_std(tensor, a, mode, nonlinearity))
 
 

@@ -133,6 +133,8 @@ class Dropout2d(Dropout):
 
 
 class Flatten(Module):
+    """Merges the dimensions from `start_dim` to `end_dim`."""
+
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
         self.start_dim, self.end_dim = start_dim, end_dim
@@ -145,6 +147,8 @@ class Flatten(Module):
 
 
 class Unflatten(Module):
+    """Splits one dimension into several."""
+
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()
         self.dim, self.unflattened_size = dim, unflattened_size

@@ -27,36 +27,50 @@ class _Loss(Module):
 
 
 class L1Loss(_Loss):
+    """The absolute error."""
+
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__(F.l1_loss, reduction=reduction)
 
 
 class MSELoss(_Loss):
+    """The squared error."""
+
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__(F.mse_loss, reduction=reduction)
 
 
 class SmoothL1Loss(_Loss):
+    """The absolute error, rounded off within `beta` of zero."""
+
     def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
         super().__init__(F.smooth_l1_loss, reduction=reduction, beta=beta)
 
 
 class HuberLoss(_Loss):
+    """Half the squared error within `delta`, and a straight line beyond."""
+
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__(F.huber_loss, reduction=reduction, delta=delta)
 
 
 class KLDivLoss(_Loss):
+    """The Kullback-Leibler divergence of a target from log-probabilities."""
+
     def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
         super().__init__(F.kl_div, reduction=reduction, log_target=log_target)
 
 
 class BCELoss(_Loss):
+    """The cross-entropy of probabilities against binary targets."""
+
     def __init__(self, weight: ls.Tensor | None = None, *, reduction: str = "mean") -> None:
         super().__init__(F.binary_cross_entropy, weight=weight, reduction=reduction)
 
 
 class BCEWithLogitsLoss(_Loss):
+    """`BCELoss` of the sigmoid of the input, computed without overflow."""
+
     def __init__(
         self, weight: ls.Tensor | None = None, *, reduction: str = "mean", pos_weight: ls.Tensor | None = None
     ) -> None:
@@ -66,6 +80,8 @@ class BCEWithLogitsLoss(_Loss):
 
 
 class NLLLoss(_Loss):
+    """The negative log-probability of each target class."""
+
     def __init__(
         self, weight: ls.Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean"
     ) -> None:
@@ -88,6 +104,8 @@ class CrossEntropyLoss(_Loss):
 
 
 class CosineSimilarity(Module):
+    """The cosine of the angle between two inputs along `dim`."""
+
     def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
         super().__init__()
         self.dim, self.eps = dim, eps
@@ -97,16 +115,22 @@ class CosineSimilarity(Module):
 
 
 class PairwiseDistance(_Loss):
+    """The `p`-norm of the difference of two inputs, along the last dimension."""
+
     def __init__(self, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> None:
         super().__init__(F.pairwise_distance, p=p, eps=eps, keepdim=keepdim)
 
 
 class MarginRankingLoss(_Loss):
+    """How far two scores are from the order that the target asks for, by `margin`."""
+
     def __init__(self, margin: float = 0.0, *, reduction: str = "mean") -> None:
         super().__init__(F.margin_ranking_loss, margin=margin, reduction=reduction)
 
 
 class TripletMarginLoss(_Loss):
+    """How far a positive is from being nearer to its anchor than a negative is, by `margin`."""
+
     def __init__(
         self,
         margin: float = 1.0,

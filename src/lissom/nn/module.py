@@ -117,6 +117,7 @@ class Module:
         object.__delattr__(self, name)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Adds a parameter, or with None the place for one."""
         self._register("_parameters", name, param)
 
     def register_buffer(self, name: str, tensor: ls.Tensor | None, persistent: bool = True) -> None:
@@ -128,6 +129,7 @@ class Module:
             self._unsaved_buffers.add(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
+        """Adds a child under this name."""
         self._register("_modules", name, module)
 
     register_module = add_module
@@ -159,6 +161,7 @@ class Module:
     # Walking the tree
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The direct children with their names, each once."""
         seen = set()
         for name, child in self._modules.items():
             if child is not None and id(child) not in seen:
@@ -168,6 +171,7 @@ class Module:
     def named_modules(
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
+        """This module and all below it, with their dotted names."""
         memo = set() if memo is None else memo
         if self in memo:
             return
@@ -181,32 +185,41 @@ class Module:
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
+        """The parameters with their dotted names. A tied one comes once."""
         return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, ls.Tensor]]:
+        """The buffers with their dotted names."""
         return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
 
     def children(self) -> Iterator[Module]:
+        """The direct children, each once."""
         return (child for _, child in self.named_children())
 
     def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
+        """This module and all below it."""
         return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """The parameters, as an optimiser takes them. A tied one comes once."""
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[ls.Tensor]:
+        """The tensors that are state, but are not trained."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def get_submodule(self, target: str) -> Module:
+        """The module with this dotted name."""
         return self._find("_modules", target) if target else self
 
     def get_parameter(self, target: str) -> Parameter:
+        """The parameter with this dotted name."""
         return self._find("_parameters", target)
 
     def get_buffer(self, target: str) -> ls.Tensor:
+        """The buffer with this dotted name."""
         return self._find("_buffers", target)
 
     def _find(self, table: str, target: str) -> Any:
@@ -238,6 +251,7 @@ class Module:
         return self
 
     def train(self, mode: bool = True) -> Self:
+        """Sets whether every module is training, which dropout and batch norm heed."""
         if not isinstance(mode, bool):
             raise ValueError(f"train: mode must be a bool, not {type(mode).__name__}")
         self.training = mode
@@ -246,14 +260,17 @@ class Module:
         return self
 
     def eval(self) -> Self:
+        """`train(False)`."""
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Sets `requires_grad` on every parameter."""
         for parameter in self.parameters():
             parameter.requires_grad = requires_grad
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops the parameters' gradients, or fills them with zeros."""
         utils.zero_grads(self.parameters(), set_to_none)
 
     def to(self, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Self:
@@ -281,21 +298,27 @@ class Module:
         return self
 
     def cpu(self) -> Self:
+        """Moves every tensor to main memory."""
         return self.to("cpu")
 
     def cuda(self, device: Any = None) -> Self:
+        """Moves every tensor to a GPU."""
         return self.to(f"cuda:{device}" if isinstance(device, int) else device or "cuda")
 
     def half(self) -> Self:
+        """Casts every tensor of floats to float16."""
         return self.to(ls.float16)
 
     def bfloat16(self) -> Self:
+        """Casts every tensor of floats to bfloat16."""
         return self.to(ls.bfloat16)
 
     def float(self) -> Self:
+        """Casts every tensor of floats to float32."""
         return self.to(ls.float32)
 
     def double(self) -> Self:
+        """Casts every tensor of floats to float64."""
         return self.to(ls.float64)
 
     # Saving and loading

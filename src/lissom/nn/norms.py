@@ -173,8 +173,12 @@ class _BatchNorm(_Affine):
 
 
 class BatchNorm1d(_BatchNorm):
+    """Normalises each channel of `(batch, channels)` or `(batch, channels, length)` over the batch."""
+
     _ranks = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
+    """Normalises each channel of `(batch, channels, height, width)` over the batch."""
+
     _ranks = (4,)

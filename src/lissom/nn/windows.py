@@ -116,10 +116,14 @@ class _MaxPool(Module):
 
 
 class MaxPool1d(_MaxPool):
+    """The maximum of each window along the last dimension."""
+
     _dims = 1
 
 
 class MaxPool2d(_MaxPool):
+    """The maximum of each window over the last two dimensions."""
+
     _dims = 2
 
 
@@ -150,10 +154,14 @@ class _AvgPool(Module):
 
 
 class AvgPool1d(_AvgPool):
+    """The mean of each window along the last dimension."""
+
     _dims = 1
 
 
 class AvgPool2d(_AvgPool):
+    """The mean of each window over the last two dimensions."""
+
     _dims = 2
 
 
@@ -167,21 +175,29 @@ class _AdaptivePool(Module):
 
 
 class AdaptiveAvgPool1d(_AdaptivePool):
+    """The means of `output_size` windows that cover the last dimension."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.adaptive_avg_pool1d(input, self.output_size)
 
 
 class AdaptiveAvgPool2d(_AdaptivePool):
+    """The means of `output_size` windows that cover the last two dimensions."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.adaptive_avg_pool2d(input, self.output_size)
 
 
 class AdaptiveMaxPool1d(_AdaptivePool):
+    """The maxima of `output_size` windows that cover the last dimension."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.adaptive_max_pool1d(input, self.output_size)
 
 
 class AdaptiveMaxPool2d(_AdaptivePool):
+    """The maxima of `output_size` windows that cover the last two dimensions."""
+
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         return F.adaptive_max_pool2d(input, self.output_size)
 

@@ -23,12 +23,14 @@ for _export in (dtypes.get_default_dtype, dtypes.promote_types, dtypes.can_cast,
 
 @utility
 def set_default_dtype(dtype: dtypes.dtype) -> None:
+    """Sets the dtype of Python floats and of factories such as `zeros`."""
     dtypes.set_default(dtype)
     memo.forget()
 
 
 @utility
 def is_tensor(value: Any) -> bool:
+    """Whether the value is a `Tensor`."""
     return isinstance(value, Tensor)
 
 
@@ -52,6 +54,7 @@ def clone(input: Tensor, *, memory_format: memory_format | None = None) -> Tenso
 
 @method
 def contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> Tensor:
+    """The tensor itself if it has no gaps and lies in this format, or else a copy that does."""
     if self.is_contiguous(memory_format):
         return self
     if memory_format is preserve_format:
@@ -95,12 +98,14 @@ def to(
 
 @method
 def type_as(self: Tensor, other: Tensor) -> Tensor:
+    """The tensor with the dtype and device of `other`."""
     check_tensor("type_as", other)
     return to(self, other)
 
 
 @method
 def cpu(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """The tensor in main memory."""
     return to(self, device=devices.CPU, memory_format=memory_format)
 
 
@@ -108,6 +113,7 @@ def cpu(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
 def cuda(
     self: Tensor, device: Any = None, non_blocking: bool = False, memory_format: memory_format | None = None
 ) -> Tensor:
+    """The tensor on a GPU."""
     place = _device("cuda" if device is None else device)
     if place.type != "cuda":
         raise RuntimeError(f"cuda(): expected a CUDA device, not {place}")
@@ -121,6 +127,7 @@ def _cast_method(name: str, dtype: dtypes.dtype) -> None:
         return to(self, dtype=dtype, memory_format=memory_format)
 
     cast.__name__ = cast.__qualname__ = name
+    cast.__doc__ = f"The tensor as {dtype.name}."
     method(cast)
 
 
@@ -132,11 +139,13 @@ for _name, _dtype in {"byte": dtypes.uint8, "char": dtypes.int8, **dtypes.SHORT_
 
 @method
 def copy_(self: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
+    """Writes `other` into the tensor, cast and broadcast."""
     return write(self, other)
 
 
 @method
 def fill_(self: Tensor, value: Any) -> Tensor:
+    """Sets every element to `value`."""
     check_fill_value("fill_", value, self._type.dtype)
     if isinstance(value, Tensor) and self._view and 0 in self._view.strides:
         # Elements that share memory may be filled, as they all get the same value.
@@ -148,9 +157,11 @@ def fill_(self: Tensor, value: Any) -> Tensor:
 
 @function
 def fill(input: Tensor, value: Any) -> Tensor:
+    """A tensor like `input`, with `value` in every place."""
     return fill_(clone(input), value)
 
 
 @public
 def zero_(input: Tensor) -> Tensor:
+    """Sets every element to zero."""
     return write(input, 0)

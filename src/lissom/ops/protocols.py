@@ -27,6 +27,7 @@ utility(reading.sync)
 
 @public
 def is_nonzero(input: Tensor) -> bool:
+    """Whether the only element is not zero."""
     if input.numel() != 1:
         amount = "more than one value" if input.numel() else "no values"
         raise RuntimeError(f"Boolean value of Tensor with {amount} is ambiguous")

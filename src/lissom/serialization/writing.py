@@ -80,7 +80,7 @@ class Writer:
     def _numpy(self, value: Any, path: tuple[Any, ...]) -> Record:
         if value.dtype.kind not in "biufc" or value.dtype.char in "gG" or np.ma.isMaskedArray(value):
             raise TypeError(f"cannot save the {type(value).__name__} of {value.dtype} at {_place(path)}")
-        array = np.require(value, value.dtype.newbyteorder("="), "CA")
+        array = np.require(value, value.dtype.newbyteorder("="), ["C", "A"])
         stored = array.view(f"i{array.itemsize}") if array.dtype.kind == "u" else array
         number = self._tensor(ls.from_numpy(stored), path)
         return {"ndarray" if isinstance(value, np.ndarray) else "number": [array.dtype.name, number]}
@@ -115,6 +115,7 @@ class Writer:
             (x.dtype, x.shape, tuple(map(int, x.stride())), int(x.storage_offset())) for x, _, _ in aliases
         ]
         first, _, name = aliases[0]
+        layouts: list[Record]
         if len(set(places)) == 1:
             dtype, shape, steps, _ = places[0]
             kept = formats.strides_for(formats.preserve_format, shape, steps)

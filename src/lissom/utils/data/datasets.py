@@ -48,6 +48,8 @@ class TensorDataset(Dataset[tuple[ls.Tensor, ...]]):
 
 
 class Subset(Dataset[Any]):
+    """The samples of a dataset that are at the given indices."""
+
     def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
         self.dataset = dataset
         self.indices = indices
@@ -60,6 +62,8 @@ class Subset(Dataset[Any]):
 
 
 class ConcatDataset(Dataset[Any]):
+    """Several datasets, one after another."""
+
     def __init__(self, datasets: Iterable[Any]) -> None:
         self.datasets = list(datasets)
         self._starts = [0, *itertools.accumulate(map(len, self.datasets))]

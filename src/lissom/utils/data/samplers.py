@@ -43,6 +43,8 @@ class Sampler(Generic[Item]):
 
 
 class SequentialSampler(Sampler[int]):
+    """A dataset's indices, in order."""
+
     def __init__(self, data_source: Sized) -> None:
         self.data_source = data_source
 
