@@ -21,6 +21,11 @@ from lissom.shapes.ragged import Ragged
 from lissom.shapes.strides import StorageInfo
 from lissom.shapes.symint import shown
 
+if TYPE_CHECKING:
+    from lissom.handles.methods import Methods  # a stub of those that `lissom.ops` attaches
+else:
+    Methods = object
+
 
 class Size(tuple[Any, ...]):
     """A tensor's shape. A ragged dimension holds a ragged size."""
@@ -40,7 +45,7 @@ class Size(tuple[Any, ...]):
         return f"lissom.Size({list(self)})"
 
 
-class Tensor:
+class Tensor(Methods):
     """A dense or ragged tensor. Operations on it are recorded, and run when a value is read."""
 
     # A tensor that has never been viewed or written holds its node itself. The rest are class-level defaults,

@@ -18,6 +18,8 @@ from lissom.shapes.memo import MEMO, remember
 from lissom.shapes.proxy import Traced
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.symint import SymInt, Unknown, is_counted, shown
+from lissom.sparse.pattern import Pattern
+from lissom.sparse.tensor import SparseTensor
 from lissom.tracing.graphs import CannotReplay, pin
 from lissom.tracing.holders import ABSENT, Holder, SlotHolder
 from lissom.tracing.state import is_constant, is_transparent
@@ -110,7 +112,9 @@ class Rebuilder:
             name = self._root(value)
             self._found.setdefault(id(value.type), f"{name}.type")
             return name
-        if kind in KINDS:
+        if kind is Pattern:
+            return self._define(value, self._call(Pattern.of, *map(self.emit, value.fields())))
+        if kind in KINDS or kind is SparseTensor:
             return self._tensor(value)
         if kind is Cell:
             name = self._define(value, self._call(Cell, self.emit(value.node)))

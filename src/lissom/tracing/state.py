@@ -21,7 +21,9 @@ from lissom.handles.tensor import Tensor
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.symint import SymInt, shown
 from lissom.shapes.traced import traceable
+from lissom.sparse import SparseTensor
 from lissom.tracing import code as codes
+from lissom.tracing import sparse
 from lissom.tracing.holders import ClassHolder, Holder, ListHolder, SetHolder, SlotHolder, plain
 from lissom.tracing.watching import is_pure
 
@@ -200,6 +202,8 @@ class State:
             return _MATH if value is math else value
         elif isinstance(value, (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, type)):
             return self._definition(value, source, path)
+        elif kind is SparseTensor:
+            sparse.visit(self, value, self._name(value, source, path), path, loose)
         elif isinstance(value, Tensor):
             self.trace.tensors.visit(value, self._name(value, source, path), path, loose)
         elif kind in _PARTS or hasattr(kind, "_traced_parts"):
