@@ -20,7 +20,7 @@ import lissom as ls
 MODES = ("lazy", "reference", "eager", "compiled")
 TOLERANCE = 1e-3
 VARIABLE = re.compile(r"\bv\d+\b")
-ABOUT_MATRICES = re.compile(r"-2[,)]|tri[lu]|attention|\(0, 0")
+ABOUT_MATRICES = re.compile(r"-2[,)]|tri[lu]|attention|einsum|\(0, 0")
 INPUT = re.compile(r"(v\d+) = (dense|integers|ragged|per_row)\(")
 
 

@@ -1,5 +1,7 @@
 """Draws a program a line at a time, keeping the lines that PyTorch accepts for every set of sizes."""
 
+import itertools
+import math
 import random
 import re
 import warnings
@@ -14,6 +16,7 @@ KINDS = {"EXACT": 8, "SMOOTH": 8, "KINKED": 2, "JUMPING": 3, "WRITES": 4, "JUMPI
 FORMS = {kind: getattr(fuzz_forms, kind).strip().splitlines() for kind in KINDS}
 LARGEST = 200.0  # beyond this, rounding errors are no longer small beside 1
 MOST_ELEMENTS = 500_000
+QUADRATIC = re.compile(r"@ \{y|attention|einsum|unsqueeze.* - ")
 REFUSALS = (RuntimeError, IndexError, ValueError, TypeError, AttributeError)
 
 
@@ -67,12 +70,13 @@ class Drawing:
         self.rng = rng = random.Random(seed)
         least = rng.choice([0, 1, 1])  # many ops refuse an empty dimension
         width = rng.choice([1, 2, 4, 6, 6, 18, 32, 64, 67])
+        long = rng.choice([130] * 7 + [1100, 5000]) if width < 32 else 130  # kernels split long lines
         self.sizes = tuple(
             (
                 rng.choice([least, 1, 2, 5, 33]),
-                rng.choice([1, 2, 3, 8, 19, 101]),
+                rng.choice([1, 2, 3, 8, 19, long - 29]),
                 width if rng.random() < 0.85 else rng.choice([4, 10, 33]),
-                tuple(rng.choice([least, 1, 2, 3, 7, 17, 130]) for _ in range(count)),
+                tuple(rng.choice([least, 1, 2, 3, 7, 17, long]) for _ in range(count)),
             )
             for count in rng.sample([1, 2, 3, 5], 3)
         )
@@ -185,6 +189,11 @@ class Drawing:
         except IndexError:  # too few dimensions
             return False
         operands = set(VARIABLE.findall(line)) & set(self.variables)
+        # PyTorch must not even try a result that would fill the memory.
+        shapes = [shape[::-1] for name in operands for shape in self.shapes(name)]
+        bounds = [max(column) for column in itertools.zip_longest(*shapes, fillvalue=1)]
+        if math.prod(bounds) * (max(bounds, default=1) if QUADRATIC.search(form) else 1) > 100 * MOST_ELEMENTS:
+            return False
         rough = operands & self.rough
         if "JUMPING" in kind and x in rough:
             return False
@@ -231,6 +240,8 @@ class Drawing:
             ]
         for start in starts[rng.randrange(3) :]:
             self.add(self.input_line(*start))
+        if not self.lines:  # they were too large
+            self.add(self.input_line("dense", "b", "c"))
         wanted = rng.choice([3, 5, 8, 12])
         try:
             for _ in range(wanted * 8):

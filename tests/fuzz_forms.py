@@ -41,6 +41,13 @@ EXACT = """
 !lib.cat([{x}, {y}], 0)
 @{x}.flatten(-2).clone()
 @pack({x})
+@{x}.repeat(*[1] * ({x}.ndim - 1), {n})
+{x}.unsqueeze({d}) - {y}.unsqueeze({d} + 1)
+{x}.diff(dim={d})
+{x}.movedim({d}, -1)
+{x}.tensor_split([1, 3], {d})[{i}]
+lib.cat([{x}, {y}, {z}, {x}], {d})
+F.pad({x}.transpose({d}, -1), (1, {n})).transpose({d}, -1)
 {x}.repeat_interleave({n}, {d})
 {x}.tril({i})
 {x}.triu({i})
@@ -67,6 +74,7 @@ lib.full_like({x}, {c})
 SMOOTH = """
 {x}.tanh()
 {x}.sin() + {y}
+({x} @ {y}.transpose(-1, -2) / 8).detach().amax(-1)
 {x}.sigmoid() * {y}
 F.gelu({x})
 F.silu({x})
@@ -93,6 +101,17 @@ lib.lerp({x}, {y}, 0.25)
 {x}.cumsum({d})
 {x}.tanh().cumprod({d})
 {x}.logcumsumexp({d})
+{x}.square().sum({d}).add(1).sqrt()
+{x}.flip({d}).cumsum({d}) / 8
+({x} - {x}.mean({d}, keepdim=True)) / ({x}.var({d}, correction=0, keepdim=True) + 1).sqrt()
+lib.einsum("...ik,...jk->...ij", {x}, {y}).tanh().sum(-2)
+({x} @ {y}.transpose(-1, -2) / 8).logsumexp(-1)
+({x} @ {y}.transpose(-1, -2) / 8).sigmoid() @ {z} / 8
+F.scaled_dot_product_attention({x}, {y}.tanh(), {z}, {x}[..., :1] * {y}[..., :1].transpose(-1, -2).tanh())
+!F.group_norm({x}, 1, eps=0.1)
+!F.batch_norm({x}, None, None, training=True, eps=0.1)
+!F.conv2d({x}.movedim(-1, 1), {matrix}[..., None, None].expand(-1, -1, 2, {n}), stride={n}, padding=1) / 8
+!F.embedding_bag({ids} % 7, {table}, lib.tensor([0, 0, 1]))
 !{x}.sum()
 !{x} - {x}.mean()
 F.layer_norm({x}, {x}.shape[-1:], {row}, eps=0.1)
@@ -110,8 +129,8 @@ F.scaled_dot_product_attention({x}, {x}.tanh(), {y}, is_causal=True)
 F.scaled_dot_product_attention(*[{x}.unflatten(-1, (2, -1)).transpose(-2, -3).tanh()] * 3).transpose(-2, -3)
 !{x}.index_add(0, lib.arange({x}.shape[0]) // 2, {y})
 !F.cross_entropy({x}, lib.arange({x}.shape[0]) % {x}.shape[1])
-!F.avg_pool1d({x}, 2, {n})
-!F.conv1d({x}.transpose(1, 2), {matrix}[..., None].expand(-1, -1, {n}), padding=1) / 8
+F.avg_pool1d({x}.transpose(-1, -2), 2, {n})
+F.conv1d({x}.transpose(-1, -2), {matrix}[..., None].expand(-1, -1, {n}), padding=1) / 8
 """
 
 # The value is continuous, but its slope is not.
@@ -127,6 +146,9 @@ lib.minimum({x}, {y})
 {x}.sort(dim={d}, stable=True).values
 {x}.detach().topk(1, {d}).values
 {x}.cummax({d}).values
+{x}.detach().topk(2, {d}, largest=False).values
+{x}.detach().median({d}).values
+F.max_pool1d({x}.transpose(-1, -2), 2, {n})
 !{x}.max()
 """
 
@@ -152,7 +174,9 @@ lib.where({x} > 0, {y}, {z})
 {y}.masked_fill({x} < {c}, {c})
 F.embedding(({x} * 4).long() % 7, {table})
 F.one_hot(({x} * 4).long() % 3, 3)
+lib.zeros_like({y}).scatter_add({d}, ({x} > 0).long(), lib.ones_like({y}))
 !{y}[{x} > {c}]
+!{y}[{x} < 0].flip(0)[1:]
 !{y}[{x}.flatten(1).amax(1) > 1]
 !({x} > 1).nonzero()
 !({x} * 2).long().unique()

@@ -5,10 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lissom.compiler.summary import KernelSummary
 from lissom.graph.origins import Step
+
+if TYPE_CHECKING:  # `import lissom` does without the compiler
+    from lissom.compiler.summary import KernelSummary
 
 
 @dataclass(eq=False)

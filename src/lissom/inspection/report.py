@@ -8,7 +8,6 @@ from collections import Counter
 from dataclasses import dataclass
 
 from lissom.backends.timing import Outline
-from lissom.compiler.summary import RECENT
 from lissom.inspection import wording
 from lissom.runtime import causes
 
@@ -45,6 +44,8 @@ class Kernel:
 
     def lowered(self) -> str:
         """What the back end makes of `code`: LLVM IR for the CPU, or Triton for CUDA."""
+        from lissom.compiler.summary import RECENT  # `import lissom` does without the compiler
+
         listing = RECENT.get(self.code)
         if listing is None:
             raise LookupError("only the kernels planned last can be lowered again; explain in a new process")
