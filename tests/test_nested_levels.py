@@ -47,6 +47,13 @@ def test_depth_nests_rows_that_happen_to_be_regular():
         nested_tensor([[1], [2]], depth=2)
 
 
+def test_regular_rows_match_nested_ones(mode):
+    rows = [[[1.0, 2], [3, 4]], [[5.0]]]
+    plain, deep = nested_tensor(rows, requires_grad=True), nested_tensor(rows, depth=2)
+    (plain * deep).sum().backward()
+    assert (plain + deep).tolist() == [[[2, 4], [6, 8]], [[10]]] and plain.grad.tolist() == rows
+
+
 def test_levels_from_offsets_are_views(mode):
     values = ls.arange(9)
     x = nested_tensor_from_jagged(nested_tensor_from_jagged(values, [1, 2, 4, 4, 7, 8]), [1, 3, 4])

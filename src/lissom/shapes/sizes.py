@@ -191,7 +191,12 @@ def mismatch(a: Dim, b: Dim) -> str:
 
 
 def common(a: Dim, b: Dim) -> Dim | None:
-    """The size that both have, or None. A dense size matches a ragged one whose rows all have that length."""
+    """The size that both have, or None. A dense size matches a ragged one whose rows all have that length,
+    and likewise a ragged size matches one that is nested deeper."""
+    if is_ragged(a) and is_ragged(b) and a.depth != b.depth:
+        deep, shallow = (a, b) if a.depth > b.depth else (b, a)
+        alike = all(map(equal, leading(shallow)[:-1], leading(deep)))
+        return deep if alike and equal(spread(shallow, deep.outer), deep.flat) else None
     if is_ragged(a) == is_ragged(b):
         return a if equal(a, b) else None
     ragged, dense = (a, b) if is_ragged(a) else (b, a)
