@@ -112,7 +112,7 @@ class SparseAdam(FusedOptimizer):
         rate = group["lr"] * (1 - second**step) ** 0.5 / (1 - first**step)
         return first, 1 - first, second, 1 - second, 1, rate, 1, group["eps"]
 
-    _update = Adam._update
+    _update: Any = Adam._update
 
     def _update_rows(self, *args: Any) -> None:
         update_rows(self._update, *args)

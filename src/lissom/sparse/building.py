@@ -197,7 +197,7 @@ def _from_dense(x: Tensor, sparse_dim: int) -> SparseTensor:
         raise RuntimeError("a ragged tensor has no sparse form; use to_padded_tensor() first")
     if not 1 <= sparse_dim <= x.ndim:
         raise RuntimeError(f"a tensor of shape {list(x.shape)} cannot have {sparse_dim} sparse dimensions")
-    shape, present = tuple(map(int, x.shape[:sparse_dim])), x.detach() != 0
+    shape, present = tuple(map(int, x.shape[:sparse_dim])), x.detach().ne(0)
     if sparse_dim < x.ndim:
         present = present.flatten(sparse_dim).any(-1)
     found = zip(present.nonzero(as_tuple=True), shape, strict=True)

@@ -76,7 +76,7 @@ class _Lookup(Edge):
             values = values.reshape(index.numel(), gradient.shape[-1])
         pattern = Pattern((self.rows,), (bounded("embedding", index, 0, self.rows),))
         if padding is not None:
-            counts = pattern.coordinates[0] != padding
+            counts = pattern.coordinates[0].ne(padding)
             pattern, values = pattern.where(counts), values[counts]
         return assemble(pattern, values)
 

@@ -108,7 +108,7 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 
 # Spelled out, as reaching it by way of a refusal would cost as much as a small product does.
-SparseTensor.__matmul__ = lambda a, b: product(a, b) if isinstance(b, Tensor) else NotImplemented  # type: ignore[assignment, method-assign]
+SparseTensor.__matmul__ = lambda a, b: product(a, b) if isinstance(b, Tensor) else NotImplemented
 op_form("matmul")(lambda _, __, a, b: product(a, b))
 
 

@@ -31,7 +31,9 @@ class Lookups(Transposes):
 
     def fetch_ahead(self, array: Array, index: tuple[Int, ...], site: Site) -> None:
         """For a run of elements at `subscripts[i]`, prefetches that of a later `i`, in whichever bag."""
-        found = subscript(*index) if site.along and not array.local else None
+        if array.local or not site.along:
+            return
+        found = subscript(*index)
         if not found or site.along in found.free or algebra.stride(index[0], site.along) != 1:
             return
         (place,), count = found.index, sizes.numel(array.shape)
