@@ -1,4 +1,4 @@
-"""Writes the types and docstrings of the names that are registered at run time, for editors and type checkers.
+"""Writes the types and docstrings of the names registered at run time, for editors and type checkers.
 
 Run `make stubs` after adding or changing a public operation. tests/test_stubs.py fails until then.
 """

@@ -59,6 +59,8 @@ class _Pool:
 
 
 _pool = _Pool()
+# Finding a new array's address takes longer than a small kernel, so these are kept too, by their sizes' bits.
+_small: list[deque[tuple[Block, int, int]]] = [deque(maxlen=256) for _ in range(14)]
 
 
 class HostBuffer(Buffer):
@@ -67,27 +69,39 @@ class HostBuffer(Buffer):
     __slots__ = ("block", "nbytes", "ptr", "start")
 
     def __init__(self, nbytes: int) -> None:
-        self.nbytes = 0
         try:
-            size = nbytes + ALIGNMENT
-            self.block = np.empty(size, np.uint8) if nbytes < _SMALLEST_KEPT else _pool.take(size)
-        except (MemoryError, ValueError):
-            raise MemoryError(f"cannot allocate {nbytes} bytes") from None
-        address = _address(_as_char(self.block))  # type: ignore[arg-type]
-        self.start = start = -address % ALIGNMENT
-        self.ptr = address + start
+            self.block, self.start, self.ptr = _small[nbytes.bit_length()].pop()
+        except IndexError:
+            self._allocate(nbytes)
         self.nbytes = nbytes
         COUNTS.live_bytes = live = COUNTS.live_bytes + nbytes
         if live > COUNTS.peak_bytes:
             COUNTS.peak_bytes = live
 
+    def _allocate(self, nbytes: int) -> None:
+        self.nbytes, bits = -1, nbytes.bit_length()  # until it has memory
+        try:
+            size = (1 << bits if bits < len(_small) else nbytes) + ALIGNMENT
+            self.block = np.empty(size, np.uint8) if nbytes < _SMALLEST_KEPT else _pool.take(size)
+        except (MemoryError, ValueError):
+            raise MemoryError(f"cannot allocate {nbytes} bytes") from None
+        address = _address(_as_char(self.block))  # type: ignore[arg-type]
+        self.start = -address % ALIGNMENT
+        self.ptr = address + self.start
+
     def is_exported(self) -> bool:
         return sys.getrefcount(self.block) > 2
 
-    def __del__(self, counts: Any = COUNTS, pool: _Pool = _pool, references: Any = sys.getrefcount) -> None:
-        counts.live_bytes -= self.nbytes
-        if 1 << 16 <= self.nbytes <= 1 << 30 and references(self.block) <= 2:
-            pool.returned.append(self.block)
+    def __del__(self, kept: Any = (COUNTS, _small, _pool, sys.getrefcount)) -> None:
+        counts, small, pool, references = kept  # the module's names may be gone when Python shuts down
+        nbytes = self.nbytes
+        if nbytes >= 0:
+            counts.live_bytes -= nbytes
+            if references(self.block) <= 2:
+                if nbytes < 1 << 13:
+                    small[nbytes.bit_length()].append((self.block, self.start, self.ptr))
+                elif 1 << 16 <= nbytes <= 1 << 30:
+                    pool.returned.append(self.block)
 
 
 class BorrowedBuffer(Buffer):
