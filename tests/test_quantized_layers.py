@@ -17,6 +17,8 @@ from lissom.compiler.plan import plan
 from lissom.nn.quantized import MODES
 from lissom.runtime.devices import BACKENDS
 
+pytestmark = pytest.mark.filterwarnings("ignore:this line has compiled")
+
 ERRORS = {"int16": 1e-3, "int8": 5e-2, "int8-weights": 1e-2}  # of a result's length, on dense rows
 
 

@@ -130,6 +130,7 @@ def dot(axis: Axis, *args: Expr, run: int | None = None, group: int = 1, to: dty
     products at places 0 and 1 of every four add up to a value that fits int16, as do the others.
     With a `group`: both operands are read from memory, where each `group` neighbours lie side by side.
     With both, a third argument tells where each run's sums are (see `graph.panels`).
+    Any further arguments are loads that are never made: hints of places that will be wanted soon.
     """
     promises = (group, run or 0) if run or group > 1 else ()
     return _make("dot", to or args[0].dtype.compute, args, promises, ("add", axis))

@@ -10,10 +10,10 @@ from lissom.compiler import expr, ir, operands, rows
 from lissom.compiler.addressing import Addressing
 from lissom.compiler.axes import Axes
 from lissom.compiler.expr import Array, Axis, Expr, swapped
-from lissom.compiler.ir import Kernel, Loop, Statement, Store, Target
+from lissom.compiler.ir import Kernel, Store, Target
+from lissom.compiler.matmul_task import Task, at_most, even
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Int, Substitution
-from lissom.shapes.dtypes import int8, int16
 
 FEW_TILES = 8  # with fewer than this, a long inner dimension is split
 SHORT = 1024  # an inner dimension known to be no longer is never split
@@ -65,13 +65,14 @@ def kernels(
     pieces = _pieces(dot, axes, found, tile, target)
     if pieces == 1:
         return [_in_panels(store, axes, found, tile, work, addressing, target)]
-    piece, within, index = transforms.blocks(dot.detail[1].extent, _even(dot.detail[1].extent, pieces, 16))
+    piece, within, index = transforms.blocks(dot.detail[1].extent, even(dot.detail[1].extent, pieces, 16))
     place: Int = 0
     for axis in (piece, *axes):
         place = place * axis.extent + axis.poly
     count = algebra.product(axis.extent for axis in axes)
     parts = Array(dot.dtype, (piece.extent * count,))
-    partial = Store(parts, (), (place,), _along(dot, within, index))
+    sides_within = tuple(expr.substitute(side, Substitution({dot.detail[1]: index})) for side in dot.args)
+    partial = Store(parts, (), (place,), expr.rebuild(dot, sides_within, dot.index, ("add", within)))
     total = replace(_with_dot(store, expr.reduce("add", piece, expr.load(parts, (place,)))), axes=axes)
     return [
         _in_panels(partial, (piece, *axes), found, tile, work, addressing, target),
@@ -93,25 +94,15 @@ def _fewest_axes(store: Store, addressing: Addressing) -> tuple[Axes, Store]:
     return (merged_axes, merged) if sides(_dot_of(merged), merged_axes) else (axes, store)
 
 
-def _even(extent: Int, count: Int, multiple: int) -> Int:
-    """The size of `count` blocks that cover `extent`, as equal as multiples of `multiple` can be."""
-    return algebra.maximum(algebra.ceildiv(extent, count * multiple), 1) * multiple
-
-
-def _at_most(most: int, extent: Int, multiple: int) -> Int:
-    """The size of the fewest even blocks, up to `most`, that cover `extent`."""
-    return algebra.minimum(_even(extent, algebra.ceildiv(extent, most), multiple), most)
-
-
 def _tile(dot: Expr, row: Axis, column: Axis, target: Target) -> tuple[Int, int]:
     """A task's rows and columns. An operand that each task copies is worth meeting more of the other."""
     packed, columns = operands.is_packed(dot.args[1]), target.columns
     if not (packed or operands.is_ready(dot)):
         known = isinstance(column.extent, int)
-        columns = _at_most(3 * columns, column.extent, target.panel) if known else 2 * columns  # type: ignore[assignment]
+        columns = at_most(3 * columns, column.extent, target.panel) if known else 2 * columns  # type: ignore[assignment]
     many = isinstance(row.extent, int) or (column.bound or 1 << 20) >= 4 * columns
     most = target.rows * (2 if many and not packed else 1)
-    return most if row.ragged else _at_most(most, row.extent, 6), columns
+    return most if row.ragged else at_most(most, row.extent, 6), columns
 
 
 def _pieces(dot: Expr, axes: Axes, found: tuple[Axis, Axis], tile: tuple[Int, int], target: Target) -> Int:
@@ -127,12 +118,6 @@ def _pieces(dot: Expr, axes: Axes, found: tuple[Axis, Axis], tile: tuple[Int, in
     return algebra.maximum(2 * algebra.minimum(pairs, target.splits // (2 * tiles)), 1)
 
 
-def _along(dot: Expr, axis: Axis, index: Int) -> Expr:
-    """The part of a dot that lies at `index`, as `axis` runs."""
-    args = tuple(expr.substitute(operand, Substitution({dot.detail[1]: index})) for operand in dot.args)
-    return expr.rebuild(dot, args, dot.index, ("add", axis))
-
-
 def _in_panels(
     store: Store,
     axes: Axes,
@@ -142,73 +127,13 @@ def _in_panels(
     addressing: Addressing,
     target: Target,
 ) -> Kernel:
-    """A task takes the inner dimension a block at a time, and in each block a panel of columns at a time."""
     axes, row, substitution = transforms.row_blocks(axes, found[0], tile[0], addressing)  # type: ignore[arg-type]
     store, (all_columns,) = store.substituted(substitution), ir.rebind([found[1]], substitution)
-    dot = _dot_of(store)
-    group, run = dot.index or (1, 0)
-    assert isinstance(group, int) and isinstance(run, int)
-    column_block, column, column_index = transforms.blocks(all_columns.extent, tile[1])
-    panel, clipped, _ = transforms.blocks(column.extent, target.panel)
-    lane, height = Axis(target.panel), row.bound or 1
-    in_block = (panel.poly if panel.extent != 1 else 0) * target.panel
-
-    inner, unit = dot.detail[1].extent, run or 8 * group
-    ready, packed = operands.is_ready(dot), operands.is_packed(dot.args[1])
-    deepest = max(target.depth * group * (3 if ready or packed else 2) // 3 // unit, 1) * unit
-    size = _at_most(deepest, inner, unit) if isinstance(inner, int) else deepest
-    room = height * (size + 16)  # for a copy of the first operand
-    if packed and not algebra.never_negative(size - inner):
-        # A few rows stay in cache whole, and then the weights are read straight through.
-        size = _even(inner, algebra.ceildiv(inner * row.extent, deepest * target.rows), unit)
-        room = deepest * target.rows + height * (unit + 16)
-    depth_block, depth, depth_index = transforms.blocks(inner, size)
-    whole = depth if inner % group == 0 else Axis(algebra.ceildiv(depth.extent, group) * group)
-    kind = {1: dot.dtype, 2: int16, 4: int8}[group]
-
-    def right(along: Axis, within: Axis) -> list[Expr]:
-        index = column_index - column.poly + in_block + within.poly
-        values = {all_columns: index, dot.detail[1]: depth_index - depth.poly + along.poly}
-        return [expr.substitute(operand, Substitution(values)) for operand in dot.args[1:]]
-
-    start: list[Statement] = []
-    block: list[Statement] = []
-    step: list[Statement] = []
-    a = _along(dot, depth, depth_index).args[0]
-    if not ready:
-        copy = Array(kind, (room,), local=True)
-        first = row.poly * (size + 16)  # rows a power of two apart would collide in the cache
-        block.append(Store(copy, (row, depth), (first + depth.poly,), a.cast(kind)))
-        if whole is not depth:
-            spare = Axis(group)
-            block.append(Store(copy, (row, spare), (first + depth.extent + spare.poly,), expr.const(0, kind)))
-        a = expr.load(copy, (first + whole.poly,))
-    if packed:
-        b = right(whole, lane)
-    else:
-        copy = Array(kind, (algebra.ceildiv(size, group), target.panel * group), local=True)
-
-        def place(along: Axis, within: Axis) -> tuple[Int, Int]:
-            return along.poly // group, within.poly * group + along.poly % group
-
-        if clipped.extent != target.panel and kind.is_floating_point:  # stale lanes could be denormal: slow
-            start.append(Store(copy, (every := Axis(size), lane), place(every, lane), expr.const(0, kind)))
-        step.append(Store(copy, (depth, clipped), place(depth, clipped), right(depth, clipped)[0].cast(kind)))
-        b = [expr.load(copy, place(whole, lane))]
-
-    total = Array(dot.dtype, (height, tile[1]), local=True)
-    product = expr.rebuild(dot, (a, *b), dot.index, ("add", whole))
-    index = (row.poly, in_block + lane.poly)
-    if depth_block.extent != 1:
-        every = Axis(tile[1])
-        start.append(Store(total, (row, every), (row.poly, every.poly), expr.const(0, dot.dtype)))
-        product = expr.load(total, index) + product
-    step.append(Store(total, (row, lane), index, product))
-
-    finish = _with_dot(store, expr.load(total, (row.poly, column.poly)))
-    finish = replace(finish.substituted(Substitution({all_columns: column_index})), axes=(row, column))
-    body = (*start, Loop(depth_block, (*block, Loop(panel, tuple(step)))), finish)
-    grid, serial = transforms.independent((*(axis for axis in axes if axis is not all_columns), column_block))
+    task = Task(_dot_of(store), row, all_columns, tile[1], target)
+    finish = _with_dot(store, task.result).substituted(Substitution({all_columns: task.column_index}))
+    body = (*task.statements(), replace(finish, axes=(row, task.column)))
+    outer = (*(axis for axis in axes if axis is not all_columns), task.column_block)
+    grid, serial = transforms.independent(outer)
     return Kernel(grid, ir.loops(serial, body), work)
 
 

@@ -34,6 +34,10 @@ def narrowed(dot: Expr) -> Expr:
     return expr.dot(dot.detail[1], a, b, run=run_of(dot), to=int32).cast(dot.dtype)
 
 
+def group_of(dot: Expr) -> int:
+    return dot.index[0] if dot.index else 1  # type: ignore[return-value]
+
+
 def run_of(dot: Expr) -> int:
     return dot.index[1] if dot.index else 0  # type: ignore[return-value]
 
@@ -49,7 +53,9 @@ def stored(operand: Expr) -> Expr | None:
 
 def find_weight(dot: Expr, column: Axis, constants: Container[Array]) -> tuple[Expr, bool] | None:
     """The second operand's load of a whole constant matrix, and whether that is stored transposed."""
-    inner = dot.detail[1]
+    inner, left = dot.detail[1], stored(dot.args[0])
+    if left and left.index and inner.bound is None and inner not in algebra.free(left.index[-1]):
+        return None  # a sum over the rows of two batches, as in a weight's gradient: neither comes again
     for load in expr.walk(dot.args[1]):
         if load.kind == "load" and load.detail in constants and not load.args:
             for axes in ((inner, column), (column, inner)):
@@ -97,7 +103,7 @@ def is_packed(operand: Expr) -> bool:
 
 def is_ready(dot: Expr) -> bool:
     """Whether the first operand is as good where it lies as in a copy: of the right type, along the dot."""
-    operand, inner, group = dot.args[0], dot.detail[1], dot.index[0] if dot.index else 1
+    operand, inner, group = dot.args[0], dot.detail[1], group_of(dot)
     load = stored(operand)
     if load is None or algebra.stride(load.index[0], inner) != 1 or inner.extent % group != 0:
         return False

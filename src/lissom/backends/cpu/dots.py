@@ -33,13 +33,18 @@ Prefetch = Callable[[Integer], object]  # given the number of the turn
 
 class Dots(Sweeps):
     def dot(self, value: Expr, site: Site) -> list[Value]:
-        if value.index and value.index[0] != 1:
+        for hint in value.args[2 + bool(operands.run_of(value)) :]:
+            for pointer in dict.fromkeys(
+                place.pointer for place in self.places(hint.detail, hint.index, site)
+            ):
+                self.prefetch(pointer, 0)
+        if operands.group_of(value) > 1:
             return self._in_groups(value, site)
 
         def step(a: Expr, b: Expr, point: Site, total: Value) -> Value:
             return self.apply("fma", *self.values(a, point), *self.values(b, point), total)
 
-        sides = [operand.cast(value.dtype) for operand in value.args]
+        sides = [operand.cast(value.dtype) for operand in value.args[:2]]
         start = [constant(0, value.dtype, self.lanes)] * len(site.points)
         return self._feed(value.detail[1], sides, step, start, site, self._prefetcher(value, site))
 
@@ -121,11 +126,12 @@ class Dots(Sweeps):
     # Integers, in groups that fill 32 bits
 
     def _in_groups(self, dot: Expr, site: Site) -> Carried:
-        axis, (group, run) = dot.detail[1], dot.index
-        assert isinstance(group, int) and isinstance(run, int)
+        axis, group, run = dot.detail[1], operands.group_of(dot), operands.run_of(dot)
         runs, steps = Axis(axis.extent // run if run else 1), Axis((run or axis.extent) // group)
         numbering = Substitution({axis: runs.poly * run + steps.poly * group})
-        sides = [expr.substitute(operands.stored(side) or side, numbering) for side in dot.args]
+        sides = [
+            expr.substitute(operands.stored(side) or side, numbering) for side in dot.args[: 2 + bool(run)]
+        ]
         kind, fetch = int16 if group == 2 else int8, self._prefetcher(dot, site)
         zeros = [constant(0, int32, self.lanes)] * len(site.points)
 

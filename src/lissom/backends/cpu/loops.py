@@ -37,7 +37,7 @@ class Loops(Dots):
     def accumulate(self, value: Expr, site: Site, along_itself: bool) -> list[Value]:
         """The reduction as one loop."""
         (how, axis), beside = value.detail, site.along in value.free
-        operands = [arg.cast(value.dtype) for arg in value.args]
+        operands = [arg.cast(value.dtype) for arg in value.args[:2]]
         if how == "add" and len(operands) == 1 and operands[0].kind == "mul":
             operands = list(operands[0].args)
         count = len(site.points)
