@@ -27,7 +27,7 @@ from lissom.shapes.sizes import Shape
 
 # PyTorch has two layouts for nested tensors. Both give the same tensor here.
 _LAYOUTS = (None, formats.STRIDED, formats.JAGGED)
-_LISTS = {list, tuple}
+_LISTS, _ARRAYS = {list, tuple}, {np.ndarray, Tensor}
 
 
 def nested_tensor(
@@ -81,7 +81,7 @@ def _counts(rows: Sequence[Any]) -> Ragged:
 def _gathered(rows: list[Any], ragged_dims: Any, dtype: Any, depth: int) -> tuple[NDArray[Any], Shape]:
     """The elements in storage order, and the shape. Lists are taken apart a level at a time."""
     kinds = set(map(type, rows))
-    if any(isinstance(row, Tensor) and row.is_nested for row in rows if not kinds <= _LISTS):
+    if any(issubclass(kind, Tensor) for kind in kinds) and any(getattr(row, "is_nested", 0) for row in rows):
         parts = [
             row if isinstance(row, Tensor) else nested_tensor(row, dtype=dtype)
             for row in rows
@@ -89,6 +89,10 @@ def _gathered(rows: list[Any], ragged_dims: Any, dtype: Any, depth: int) -> tupl
         ]
         joined = joining.cat([part.detach().cpu() for part in parts])
         return to_array(joined, dtype), levels.divided_shape(joined._type.shape, (len(rows), _counts(rows)))
+    if ragged_dims is None and depth < 2 and kinds and kinds <= _ARRAYS:
+        rows = rows if kinds == {np.ndarray} else [to_array(row, None) for row in rows]
+        if len({(row.ndim, row.shape[1:], row.dtype) for row in rows}) == 1 and rows[0].ndim:
+            return to_array(np.concatenate(rows), dtype), (len(rows), _counts(rows), *rows[0].shape[1:])
     if not kinds <= _LISTS and depth < 2:
         return _pack(rows, ragged_dims, dtype)
     lead, items = (len(rows), _counts(rows)), list(itertools.chain.from_iterable(rows))

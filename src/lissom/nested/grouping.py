@@ -37,8 +37,8 @@ def _per_row(name: str, value: Any, rows: int) -> Dim:
 
 
 def _fitting(rows: int, start: Any, length: Any, room: Any) -> Table:
+    beyond = np.broadcast_to(length > room - start, rows)
     start, length, room = (np.broadcast_to(part, rows) for part in (start, length, room))
-    beyond = length > room - start
     if beyond.any():
         row = beyond.argmax()
         raise IndexError(

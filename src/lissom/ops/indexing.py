@@ -46,10 +46,13 @@ def _window(size: Dim, start: Dim, stop: Dim, step: int) -> tuple[Dim, Dim]:
 
 def _taken(lengths: Table, start: int, stop: int, step: int) -> Table:
     """How many elements a slice takes of each row."""
-    first, last = (
-        np.clip(lengths + end, 0, None) if end < 0 else lengths.clip(0, end) for end in (start, stop)
-    )
-    return (np.maximum(last - first, 0) + (step - 1)) // step
+    if start >= 0 and stop >= 0:  # the usual slices take one pass over the lengths
+        count = (lengths - start if start else lengths).clip(0, max(stop - start, 0))
+    elif start < 0 and stop == _FAR:
+        count = np.minimum(lengths, -start)
+    else:
+        count = np.maximum(_first_taken(lengths, stop) - _first_taken(lengths, start), 0)
+    return count if step == 1 else (count + (step - 1)) // step
 
 
 def _first_taken(lengths: Table, start: int) -> Table:

@@ -17,6 +17,7 @@ from lissom.shapes.traced import script_among
 Table = NDArray[np.int64]
 
 MOST = 1 << 62  # elements
+_SHORT = 6  # on rows of fewer elements, a loop over each row is slower than a running sum
 
 _RULES: list[Callable[..., Any]] = []  # those that symbols have been derived by
 
@@ -82,16 +83,26 @@ class Ragged(RaggedSize):
 
     def offsets(self) -> Table:
         """Where each row starts when packed, then the total."""
-        if self._offsets is None:
-            offsets = np.zeros(self.rows + 1, np.int64)
-            np.add.accumulate(self.lengths, out=offsets[1:])
-            self._offsets = offsets
-        return self._offsets
+        return self.table("offsets")[:-1]
 
     def row_of(self) -> Table:
         """The row of each packed position."""
+        return self.table("row_of")[:-1]
+
+    def table(self, kind: str) -> Table:
+        """`offsets` or `row_of` as kernels read it, with one entry to spare."""
+        if kind == "offsets":
+            if self._offsets is None:
+                offsets = np.empty(self.rows + 2, np.int64)
+                offsets[0], offsets[-1] = 0, self.total
+                np.add.accumulate(self.lengths, out=offsets[1:-1])
+                self._offsets = offsets
+            return self._offsets
         memo.charge(self.total // 8)
-        return np.arange(self.rows).repeat(self.lengths)
+        if self.total > _SHORT * self.rows:
+            return np.arange(self.rows).repeat(np.append(self.lengths[:-1], self.lengths[-1] + 1))
+        beginning = np.bincount(self.offsets()[1:-1], minlength=self.total + 1)
+        return np.add.accumulate(beginning, out=beginning)
 
     def row_name(self, row: int) -> str:
         """A row as messages name it: by its number, or if it is nested, by its indices."""
