@@ -20,6 +20,7 @@ from lissom.ops import attention, indexing, random
 from lissom.ops.activations import check_floating, maybe_in_place
 from lissom.ops.registry import check_tensor
 from lissom.runtime.callers import call_site
+from lissom.shapes import sizes
 from lissom.shapes.dtypes import int32, int64
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.sizes import Shape
@@ -173,6 +174,10 @@ def embedding_bag(
     `input`, or the runs of a flat one that start at `offsets`. An empty bag gives zero."""
     check_tensor("embedding_bag", input, *(x for x in (offsets, per_sample_weights) if x is not None))
     check_floating("embedding_bag", weight)
+    if sizes.batch_rank(input.shape) == input.ndim - 1 > 1:  # nested: the innermost rows are the bags
+        bags, weights = (x if x is None else x.flatten(0, -2) for x in (input, per_sample_weights))
+        options = (max_norm, norm_type, scale_grad_by_freq, mode, sparse, weights, False, padding_idx)
+        return embedding_bag(bags, weight, offsets, *options).unflatten(0, input.shape[:-1])
     if weight.ndim != 2 or weight.is_nested or input.ndim not in (1, 2):
         raise ValueError("embedding_bag expects a dense 2-D weight and an input of 1 or 2 dimensions")
     if mode not in ("sum", "mean", "max"):

@@ -15,10 +15,22 @@ from lissom.graph.reductions import reduce
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.registry import method
+from lissom.shapes import sizes
 from lissom.shapes.dtypes import int64
 from lissom.shapes.sizes import Shape
 from lissom.sparse.pattern import Pattern, bounded, entry_count
 from lissom.sparse.tensor import assemble
+
+
+def _rows_shape(_: None, __: Shape, x: Type) -> Result:
+    return x.dtype, (sizes.numel(x.shape[:-1]), x.shape[-1])
+
+
+def _rows(_: None, __: Shape, x: Node) -> Node:
+    return layout.reshape(layout.as_dense(x), _rows_shape(None, (), x.type)[1])
+
+
+_ROWS = Op("embedding_gradient", _rows_shape, _rows, cheap=True)  # a row for each index, in storage order
 
 
 def _shares_shape(_: Any, __: Shape, gradient: Type, index: Type, *___: Type) -> Result:
@@ -41,8 +53,7 @@ def _shares(
         result = result * (1 / count.call("maximum", 1).cast(real))
     if weights:
         result = result * layout.arrange(weights[0], (0, 1, None)).cast(real)
-    result = layout.expand(result.cast(gradient.dtype), (*index.shape, gradient.shape[1]))
-    return layout.reshape(layout.as_dense(result), (index.type.numel, gradient.shape[1]))
+    return _rows(None, (), layout.expand(result.cast(gradient.dtype), (*index.shape, gradient.shape[1])))
 
 
 # The gradient of each row in each bag. `attrs` is (whether bags are averaged, whether a row is padding).
@@ -72,8 +83,7 @@ class _Lookup(Edge):
             attrs = (mode == "mean", padding is not None)
             values = record(_SHARES, attrs, (), gradient, index, padding or 0, *weights)
         else:
-            values = gradient.values() if index.is_nested else gradient
-            values = values.reshape(index.numel(), gradient.shape[-1])
+            values = record(_ROWS, None, (), gradient)
         pattern = Pattern((self.rows,), (bounded("embedding", index, 0, self.rows),))
         if padding is not None:
             counts = pattern.coordinates[0].ne(padding)

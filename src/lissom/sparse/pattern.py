@@ -33,7 +33,7 @@ def index_dtype(count: int) -> dtypes.dtype:
 
 
 def _bounded(attrs: tuple[str, int, dtypes.dtype], size: Shape, index: Node) -> Node:
-    (name, dim, dtype), index = attrs, masking.flat(index).cast(int64)
+    (name, dim, dtype), index = attrs, masking.flat(layout.as_dense(index)).cast(int64)
     bad = index.lt(0) | index.ge(layout.size(size[0]))
     message = f"{name}: index {{}} is out of bounds for dimension {dim} with size {{}}"
     return checked(bad.where(0, index).cast(dtype), bad, index, RuntimeError, message, *size)
