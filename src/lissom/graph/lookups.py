@@ -38,8 +38,8 @@ class Lookup(NamedTuple):
         ragged = sizes.ragged_dims(source)
         if ragged and (0 in self.dims or not self.start):
             raise RuntimeError(
-                f"{self.name}: the batch of a ragged tensor of shape {list(source)} cannot be indexed by a "
-                "tensor, and must stay dimension 0; use slices, or to_padded_tensor() first"
+                f"{self.name}: the batch of a ragged tensor of shape {list(source)} must stay dimension 0, "
+                "and its rows move only whole; use x[rows], or to_padded_tensor() first"
             )
         if self.aligned:
             if ragged and not sizes.equal(source[0], shapes[0][0]):

@@ -11,6 +11,7 @@ from lissom.ops import pointwise
 from lissom.ops.indexing import windowed
 from lissom.ops.promotion import Formula
 from lissom.ops.registry import check_tensor, write_out, write_result
+from lissom.ops.rowwise import batch_rank
 from lissom.ops.views import viewed
 from lissom.shapes import sizes
 from lissom.shapes.ragged import Table, derive
@@ -147,7 +148,7 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
     if not input.ndim:
         raise RuntimeError("glu does not support scalars because halving size must be even")
     size = input.size(dim)
-    if input._existing(dim) < sizes.batch_rank(input._type.shape):
+    if input._existing(dim) < batch_rank(input):
         raise RuntimeError(
             "glu cannot halve the batch of a ragged tensor, whose rows differ; use values() first"
         )

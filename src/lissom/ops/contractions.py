@@ -12,6 +12,7 @@ from lissom.ops.activations import check_floating
 from lissom.ops.creation import parse_shape
 from lissom.ops.products import check_same_dtype, matmul
 from lissom.ops.registry import check_tensor, function, public
+from lissom.ops.rowwise import batch_rank
 from lissom.shapes import sizes
 
 Labels = Sequence[Hashable]
@@ -25,6 +26,10 @@ class Term(NamedTuple):
 
     def size(self, label: Hashable) -> Any:
         return self.tensor.shape[self.labels.index(label)]
+
+    def levels(self) -> list[Hashable]:
+        """The labels that its lengths depend on."""
+        return list(self.labels[: batch_rank(self.tensor)])
 
     def ragged(self) -> list[Hashable]:
         return [self.labels[dim] for dim in self.tensor._type.ragged]
@@ -68,18 +73,18 @@ def _contract(a: Term, b: Term, wanted: Labels, widen: bool = False) -> Term:
         return _multiply(a, b, wanted, widen)
     if not a.ragged():
         a, b = b, a
-    batch, ragged = a.labels[0], {*a.ragged(), *b.ragged()}
-    if b.ragged() and b.labels[0] != batch:
+    batch, ragged = max(a.levels(), b.levels(), key=len), {*a.ragged(), *b.ragged()}
+    if any(term.levels() != batch[: len(term.levels())] for term in (a, b)):
         raise RuntimeError(
             "the batches of two ragged operands must have one subscript, as their rows go in pairs; "
             "use to_padded_tensor() or values() first"
         )
-    if len(ragged) == 1 and b.ragged() and ragged.isdisjoint(wanted) and batch not in wanted:
+    if len(ragged) == 1 and b.ragged() and ragged.isdisjoint(wanted) and batch[0] not in wanted:
         return _multiply(*(Term(term.tensor.values(), term.labels[1:]) for term in (a, b)), wanted, widen)
     # A ragged dimension merges with no other, so beside one a matmul takes a single inner dimension.
-    inner = [label for label in a.labels[1:] if label in b.labels and label not in wanted]
+    inner = [label for label in a.labels if label in b.labels and label not in (*batch, *wanted)]
     postponed = [] if ragged.isdisjoint(inner) else inner[:-1]
-    kept = list(dict.fromkeys([batch, *wanted, *postponed]))
+    kept = list(dict.fromkeys([*batch, *wanted, *postponed]))
     return _multiply(a, b, kept, widen).keeping(wanted)
 
 
@@ -101,8 +106,11 @@ def _multiply(a: Term, b: Term, wanted: Labels, widen: bool) -> Term:
     front, rows = [*batch, *rows[:-1]], rows[-1:]
     if a.ragged():
         spread = columns[:-1] if b.ragged() else []
-        front = [label for label in wanted if label in (*front, *spread, wanted[0])]
-        rows, columns = [label for label in rows if label not in front], columns[len(spread) :]
+        front = [label for label in wanted if label in (*front, *spread, *a.levels(), *b.levels())]
+        rows, columns = (
+            [label for label in rows if label not in front],
+            [label for label in columns if label not in front],
+        )
     left = a.ordered([*front, *(rows or [None]), *inner]).flatten(len(front) + 1)
     right = b.ordered([*(front if batch else ()), *inner, *(columns or [None])])
     start = len(front) if batch else 0
@@ -191,9 +199,9 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     if isinstance(dims, Tensor):
         dims = dims.item() if dims.numel() == 1 else dims.tolist()
     if isinstance(dims, int):
-        if not 0 <= dims <= min(a.ndim - a.is_nested, b.ndim - b.is_nested):
+        if not 0 <= dims <= min(a.ndim - batch_rank(a), b.ndim - batch_rank(b)):
             raise RuntimeError(f"tensordot expects dims from 0 to the smaller rank, but got dims={dims}")
-        dims = list(range(-dims, 0)), list(range(b.is_nested, b.is_nested + dims))
+        dims = list(range(-dims, 0)), list(range(batch_rank(b), batch_rank(b) + dims))
     if not isinstance(dims, (tuple, list)) or len(dims) != 2:
         raise RuntimeError(f"tensordot expects dims to be an int or two lists of dimensions, not {dims}")
     ours, theirs = (
@@ -207,9 +215,9 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
             raise RuntimeError(f"tensordot: in the contracted dimensions {i} and {j}, {mismatch}")
     left = range(a.ndim)
     right = [ours[theirs.index(dim)] if dim in theirs else a.ndim + dim for dim in range(b.ndim)]
-    if a.is_nested and b.is_nested and 0 not in (*ours, *theirs):
-        right[0] = 0
-    output = [label for label in dict.fromkeys((*right[: b.is_nested], *left, *right)) if label not in ours]
+    for level in set(range(min(batch_rank(a), batch_rank(b)))) - {*ours, *theirs}:
+        right[level] = level
+    output = [label for label in dict.fromkeys((*right[: batch_rank(b)], *left, *right)) if label not in ours]
     return _contract(Term(a, left), Term(b, right), output).ordered(output)
 
 
@@ -243,7 +251,7 @@ def cdist(
     check_same_dtype("cdist", x1._type, x2._type)
     if compute_mode not in _MOST_DIRECT:
         raise ValueError(f"{compute_mode} is not a valid value for compute_mode")
-    if min(x.ndim - x.is_nested for x in (x1, x2)) < 2 or not p >= 0:
+    if min(x.ndim - batch_rank(x) for x in (x1, x2)) < 2 or not p >= 0:
         raise RuntimeError(
             f"cdist needs matrices, a ragged batch aside, and p >= 0, but got {x1.shape}, {x2.shape}, p={p}"
         )

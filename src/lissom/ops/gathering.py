@@ -11,7 +11,7 @@ from lissom.graph.lookups import READ_AT, Lookup
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.registry import check_tensor, numpy_names, public
-from lissom.ops.rowwise import flat_rows, flattened, moved_rows, shaped_like
+from lissom.ops.rowwise import batch_rank, flat_rows, flattened, moved_rows, shaped_like
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.ragged import derive
@@ -114,7 +114,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
 def spread_index(name: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
     """A ragged batch of vectors of indices, as the index with which `gather` takes whole slices of `x`."""
     shape, first = x._type.shape, index.ndim - 1
-    if first != sizes.batch_rank(index._type.shape) or dim < first or shape[:first] != index._type.shape[:-1]:
+    if first != batch_rank(index) or dim < first or shape[:first] != index._type.shape[:-1]:
         raise IndexError(
             f"{name}(): a ragged index needs a vector for each row of the input, of shape {list(shape)}, but "
             f"its shape is {list(index.shape)}"
@@ -134,7 +134,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
         return _gather("index_select", input, dim, spread_index("index_select", input, dim, index), False)
     if index.ndim > 1 and not index.is_nested:
         raise IndexError("index_select(): Index is supposed to be a vector")
-    if dim < sizes.batch_rank(input._type.shape):
+    if dim < batch_rank(input):
         return moved_rows(input, dim, lambda numbers: index_select(numbers, dim, index))
     if input.ndim:
         return read_at(Lookup("index_select", (dim,)), input, [at_least_vector(index)])

@@ -13,6 +13,7 @@ from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.creation import parse_shape
 from lissom.ops.registry import check_tensor
+from lissom.ops.rowwise import batch_rank
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.ragged import Ragged, derive
 from lissom.shapes.sizes import Shape
@@ -60,7 +61,7 @@ def _check_mode(x: Tensor, count: int, mode: str, value: Any) -> None:
         raise NotImplementedError(f"pad: unrecognised padding mode {mode!r}")
     if value:
         raise RuntimeError(f"pad: the mode {mode!r} does not take a value")
-    if not 1 <= count <= 3 or not 1 <= x.ndim - count <= 2 + sizes.batch_rank(x._type.shape):
+    if not 1 <= count <= 3 or not 1 <= x.ndim - count <= 2 + batch_rank(x):
         raise NotImplementedError(f"pad: the mode {mode!r} pads 1 to 3 dimensions that follow 1 or 2 others")
 
 
@@ -76,7 +77,7 @@ def pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> T
     values: list[Any] = []
     for dim, before, after in zip(range(input.ndim - 1, -1, -1), amounts[::2], amounts[1::2], strict=False):
         size = input.shape[dim]
-        if dim < sizes.batch_rank(input._type.shape):
+        if dim < batch_rank(input):
             if before or after:
                 raise RuntimeError(
                     "pad: the batch of a ragged tensor cannot be padded, as new rows would have no lengths; "

@@ -11,6 +11,7 @@ from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.activations import into
 from lissom.ops.registry import check_tensor, in_place, operator, public
+from lissom.ops.rowwise import batch_rank
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.sizes import Shape
 
@@ -27,7 +28,7 @@ def check_same_dtype(name: str, *types: Type) -> None:
 
 def _is_vector(x: Type) -> bool:
     """Whether `x` is a vector, or a ragged batch of them."""
-    return len(x.shape) == 1 + bool(x.ragged)
+    return len(x.shape) == 1 + (sizes.batch_rank(x.shape) if x.ragged else 0)
 
 
 def _matmul_shape(_: None, __: Shape, a: Type, b: Type) -> Result:
@@ -67,7 +68,7 @@ operator("matmul", matmul)
 def _check_ranks(name: str, ranks: tuple[int, int], a: Tensor, b: Tensor) -> None:
     """Of a ragged operand, it is each row that must be a vector or a matrix."""
     check_tensor(name, a, b)
-    left, right = (x.shape[1:] if x.is_nested and max(ranks) < 3 else x.shape for x in (a, b))
+    left, right = (x.shape[batch_rank(x) :] if max(ranks) < 3 else x.shape for x in (a, b))
     if (len(left), len(right)) != ranks or left[:-2] != right[:-2]:
         rows = ", a ragged batch aside" if (a.is_nested or b.is_nested) and max(ranks) < 3 else ""
         raise RuntimeError(
@@ -134,7 +135,7 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alp
 @public
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     _check_ranks("outer", (1, 1), input, vec2)
-    return input.unsqueeze(-1) * (vec2.unsqueeze(1) if vec2.is_nested else vec2)
+    return input.unsqueeze(-1) * (vec2.unsqueeze(-2) if vec2.is_nested else vec2)
 
 
 def _cross_shape(dim: int, _: Shape, a: Type, b: Type) -> Result:

@@ -17,7 +17,7 @@ from lissom.ops.creation import parse_shape
 from lissom.ops.joining import cat
 from lissom.ops.padding import pad
 from lissom.ops.registry import in_place, method, numpy_names, public
-from lissom.ops.rowwise import flat_rows, moved_rows, shaped_like
+from lissom.ops.rowwise import batch_rank, flat_rows, moved_rows, shaped_like
 from lissom.ops.shaping import diagonal
 from lissom.shapes import formats, sizes
 from lissom.shapes.ragged import derive, product
@@ -70,7 +70,7 @@ def repeated(name: str, x: Tensor, counts: dict[int, int], each: bool) -> Tensor
         raise RuntimeError(f"{name}: repeats can not be negative, but got {list(counts.values())}")
     regular = {}
     for dim, count in counts.items():
-        if dim < sizes.batch_rank(x._type.shape):
+        if dim < batch_rank(x):
             x = moved_rows(x, dim, functools.partial(repeated, name, counts={dim: count}, each=each))
         elif dim in x._type.ragged:
             x = record(_STRETCH, (dim, each), (derive(product, x._type.shape[dim], count),), x, count)
@@ -112,7 +112,7 @@ def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     chosen = sorted(wrap_dim(dim, input.ndim) for dim in parse_shape(order if dims is None else (dims,)))
     if len(set(chosen)) < len(chosen):
         raise RuntimeError(f"flip: a dim appears multiple times in the list of dims {chosen}")
-    while chosen and chosen[0] < sizes.batch_rank(input._type.shape):
+    while chosen and chosen[0] < batch_rank(input):
         input = moved_rows(input, chosen.pop(0), lambda numbers: flip(numbers, -1))
     node = _FLIP(tuple(chosen) if input.ndim else (), (), operand(input))
     return wrap_in_format(node, formats.preserve_format, input) if input._view else wrap(node)
@@ -145,7 +145,7 @@ def roll(input: Tensor, shifts: Any, dims: Any = ()) -> Tensor:
     if not (input.numel() or input.is_nested):
         return input.clone()
     for shift, dim in zip(shifts, map(input._existing, dims), strict=True):
-        if dim < sizes.batch_rank(input._type.shape):
+        if dim < batch_rank(input):
             input = moved_rows(input, dim, functools.partial(roll, shifts=shift, dims=-1))
         elif input.is_nested:
             input = record(_ROLL, dim, (), input, shift)
@@ -164,7 +164,7 @@ _TRIANGLE = Op("triangle", lambda _, __, x, ___: (x.dtype, x.shape), _triangle)
 
 
 def _row_rank(x: Tensor) -> int:
-    return x.ndim - sizes.batch_rank(x._type.shape)
+    return x.ndim - batch_rank(x)
 
 
 def _triangle_of(name: str, x: Tensor, offset: int) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from lissom.graph import layout
 from lissom.graph.regrouping import REGROUP
@@ -16,6 +17,19 @@ from lissom.shapes.ragged import Ragged, from_lengths
 from lissom.shapes.sizes import Shape
 
 
+def batch_rank(x: Tensor) -> int:
+    """How many leading dimensions hold the rows: none if `x` is dense, and several if it is nested."""
+    return sizes.batch_rank(x._type.shape)
+
+
+def as_one_batch(op: Callable[..., Any], *operands: Any) -> Any:
+    """`op` of the innermost rows of nested tensors, with its results nested as the first operand is."""
+    rank, levels = batch_rank(operands[0]), operands[0].shape
+    result = op(*[x.flatten(0, rank - 1) if isinstance(x, Tensor) and x.is_nested else x for x in operands])
+    results = [x.unflatten(0, levels[:rank]) for x in (result if isinstance(result, tuple) else [result])]
+    return tuple(results) if isinstance(result, tuple) else results[0]
+
+
 def flattened(x: Tensor) -> Tensor:
     """All the elements along one dimension."""
     return x.reshape(-1)
@@ -23,7 +37,7 @@ def flattened(x: Tensor) -> Tensor:
 
 def flat_rows(x: Tensor, first: int | None = None) -> Tensor:
     """Each row as a vector, or with its dimensions from `first` on merged."""
-    return x.flatten(sizes.batch_rank(x._type.shape) if first is None else first)
+    return x.flatten(batch_rank(x) if first is None else first)
 
 
 def shaped_like(flat: Tensor, like: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from lissom.handles.tensor import Tensor
 from lissom.handles.writes import check_no_overlap, commit, write
 from lissom.ops.gathering import at_least_vector, check_covers, check_index, holds_nothing, spread_index
 from lissom.ops.registry import check_tensor, method, numpy_names, public
+from lissom.ops.rowwise import batch_rank
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.sizes import wrap_dim
@@ -54,7 +55,27 @@ class Change(NamedTuple):
             commit(cell)
 
 
-def both_forms(describe: Callable[..., Change | None]) -> Callable[..., Tensor]:
+class RowChange(NamedTuple):
+    """A `Change` of whole rows of a ragged tensor, which subscripts know how to reach."""
+
+    dim: int
+    rows: Tensor
+    values: Any
+    adds: bool = False
+
+    def of(self, x: Tensor) -> Tensor:
+        result = x.clone()
+        self.apply(result)
+        return result
+
+    def apply(self, x: Tensor) -> None:
+        if self.adds:
+            x.index_put_((self.rows,), self.values, accumulate=True)
+        else:
+            x[(*[slice(None)] * self.dim, self.rows)] = self.values
+
+
+def both_forms(describe: Callable[..., Change | RowChange | None]) -> Callable[..., Tensor]:
     """Makes an op, and its in-place method, from a function that says what to change."""
     name = describe.__name__
 
@@ -177,10 +198,16 @@ def _slices(name: str, input: Tensor, dim: int, index: Tensor, wraps: bool = Fal
 
 def _from_source(
     name: str, input: Tensor, dim: int, index: Tensor, source: Tensor, how: str | None, fresh: bool = False
-) -> Change:
+) -> Any:
     check_index(name, index, wide=how is None)
     check_same_dtype(name, input, source)
     lookup, index = _slices(name, input, dim, index)
+    if lookup.dims[0] < batch_rank(input) and (how is None or (name, *lookup.dims) == ("index_add", 0)):
+        if source.ndim != input.ndim or source.shape[dim] != len(index):
+            raise RuntimeError(
+                f"{name}(): {len(index)} indices need as many rows, not shape {list(source.shape)}"
+            )
+        return RowChange(lookup.dims[0], index, source, how is not None)
     wanted = lookup.shape(at_least_vector(input)._type.shape, [index._type])
     given, (dim,) = at_least_vector(source)._type.shape, lookup.dims
     if not sizes.same_shape(given, wanted) and given != wanted:
@@ -218,8 +245,11 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Change
 
 
 @both_forms
-def index_fill(input: Tensor, dim: int, index: Tensor, value: Any) -> Change:
+def index_fill(input: Tensor, dim: int, index: Tensor, value: Any) -> Change | RowChange:
     """Fills the slices along `dim` that `index` names."""
     check_index("index_fill", index, IndexError, wide=True)
     lookup, index = _slices("index_fill", input, dim, index, True)
-    return Change(Update(lookup), _number("index_fill", value, input.dtype), [index])
+    value = _number("index_fill", value, input.dtype)
+    if lookup.dims[0] < batch_rank(input):
+        return RowChange(lookup.dims[0], index, value)
+    return Change(Update(lookup), value, [index])

@@ -28,7 +28,7 @@ from lissom.ops.registry import check_tensor, function, numpy_names, public
 from lissom.ops.rowwise import flattened
 from lissom.ops.sorting import of_rank, sorted_dim
 from lissom.runtime.callers import call_site
-from lissom.shapes import dtypes
+from lissom.shapes import dtypes, sizes
 from lissom.shapes.dtypes import int64
 from lissom.shapes.sizes import Shape
 
@@ -120,7 +120,7 @@ Attrs = tuple[int, bool, str, bool]  # the dimension, keepdim, the interpolation
 def _quantile_shape(attrs: Attrs, _: Shape, x: Type, q: Type) -> Result:
     dim, keepdim = attrs[:2]
     shape = lines.line_shape("quantile", x, dim, 1)
-    shape, first = shape if keepdim else shape[:dim] + shape[dim + 1 :], bool(x.ragged)
+    shape, first = shape if keepdim else shape[:dim] + shape[dim + 1 :], sizes.batch_rank(x.shape)
     return x.dtype, (*shape[:first], *q.shape, *shape[first:])  # a ragged tensor's batch stays first
 
 
@@ -151,7 +151,7 @@ def _quantile(attrs: Attrs, _: Shape, x: Node, q: Node) -> Node:
     result = (last.lt(0) if skip_nans else last.lt(0) | nans.gt(0)).where(math.nan, result)
     if q.shape:
         others = [None if other == dim else other for other in range(rank) if keepdim or other != dim]
-        others.insert(bool(x.type.ragged), dim)
+        others.insert(sizes.batch_rank(x.shape), dim)
         result = layout.arrange(result, others)
     elif not keepdim:
         result = without(result, (dim,))

@@ -17,7 +17,7 @@ from lissom.ops.gathering import check_index, holds_nothing, read_at
 from lissom.ops.masks import unknown_size
 from lissom.ops.rearranging import repeated
 from lissom.ops.registry import check_tensor, numpy_names, public
-from lissom.ops.rowwise import flat_rows, in_rows, measured, moved_rows, positions
+from lissom.ops.rowwise import as_one_batch, batch_rank, flat_rows, in_rows, measured, moved_rows, positions
 from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.dtypes import int64
@@ -73,6 +73,8 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     check_tensor("bincount", input, input if weights is None else weights)
     if not input.dtype.is_integer:
         raise NotImplementedError(f"bincount is not implemented for {input.dtype}")
+    if batch_rank(input) > 1:
+        return as_one_batch(bincount, input, weights, minlength)
     if input.ndim != 1 + input.is_nested:
         raise RuntimeError("bincount only supports 1-d non-negative integral inputs.")
     if operator.index(minlength) < 0:
@@ -105,6 +107,8 @@ def _run_sources(repeats: Tensor, output_size: Dim) -> Tensor:
     check_index("repeat_interleave", repeats, NotImplementedError)
     if holds_nothing(repeats):
         return repeats.clone()
+    if batch_rank(repeats) > 1:
+        return as_one_batch(_run_sources, repeats, output_size)
     if repeats.is_nested:
         counts = measured(repeats.sum(1))
         sources = _run_sources(repeats.values(), counts.total if output_size is None else output_size)
@@ -126,7 +130,7 @@ def repeat_interleave(
     0, 1, 2 and so on."""
     check_tensor("repeat_interleave", input)
     if repeats is None:
-        if input.ndim != 1 + input.is_nested:
+        if input.ndim != 1 + batch_rank(input):
             raise RuntimeError("repeat_interleave only accept 1D vector as repeat")
         return _run_sources(input, output_size)
     if dim is None:
@@ -136,12 +140,12 @@ def repeat_interleave(
         )
     length, dim = input.size(dim), wrap_dim(dim, input.ndim)
     if isinstance(repeats, Tensor):
-        if dim < sizes.batch_rank(input._type.shape):
+        if dim < batch_rank(input):
             return moved_rows(
                 input, dim, lambda rows: repeat_interleave(rows, repeats, dim, output_size=output_size)
             )
         if repeats.is_nested or sizes.is_ragged(length):
-            repeats = repeats.expand(len(input), length)
+            repeats = repeats.expand(*input.shape[: max(batch_rank(input), 1)], length)
             return input.index_select(dim, _run_sources(repeats, output_size))
         if repeats.ndim > 1:
             raise RuntimeError("repeats must be 0-dim or 1-dim tensor")

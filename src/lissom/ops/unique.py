@@ -15,7 +15,7 @@ from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.masks import compact
 from lissom.ops.registry import check_tensor, numpy_names, public
-from lissom.ops.rowwise import flat_rows, in_rows, positions, shaped_like
+from lissom.ops.rowwise import as_one_batch, batch_rank, flat_rows, in_rows, positions, shaped_like
 from lissom.ops.searching import searchsorted
 from lissom.ops.sorting import argsort, sort
 from lissom.shapes.dtypes import bool_, int64
@@ -83,6 +83,9 @@ def _slice_keys(name: str, x: Tensor) -> Tensor:
 def _distinct_in_rows(name: str, x: Tensor, dim: int | None, with_inverse: bool, with_counts: bool) -> Any:
     if dim is not None:
         line_shape(name, x._type, wrap_dim(dim, x.ndim))
+    if batch_rank(x) > 1:
+        from_end = None if dim is None else wrap_dim(dim, x.ndim) - x.ndim
+        return as_one_batch(lambda rows: _distinct(name, rows, from_end, with_inverse, with_counts), x)
     source, along = (flat_rows(x), 1) if dim is None else (x, dim)
     keys = source if source.ndim == 2 else _slice_keys(name, source.movedim(along, 1))
     place = positions(x, keys.shape)
