@@ -42,7 +42,7 @@ def embed(name, data, options, output="out.parquet"):
 
 READABLE = {
     "plain": ("in.csv", CSV, "", TEXTS),
-    "semicolons": ("in.CSV", "\ufeffid; Text\r\n1;a, b\r\n\r\n2;c\r\n", "", ["a, b", "c"]),
+    "semicolons": ("in.CSV", "\ufeffid; Text\r\n1;a, b\r\n\r\n \r\n2;c\r\n", "", ["a, b", "c"]),
     "utf-16": ("in.tsv", "id\ttext\n1\tcafé".encode("utf-16"), "--encoding utf-16", ["café"]),
     "titled": ("in.txt", "Export\nid:text\n1:a\n", "--format csv --skip-rows 1 --delimiter :", ["a"]),
     "one column": ("in.csv", "text\na\n\nb\n", "", ["a", "", "b"]),

@@ -168,6 +168,7 @@ class CsvReader(ColumnReader):
                 quote_char=self.quoted and '"',
                 newlines_in_values=True,
                 ignore_empty_lines=len(names) > 1,  # with one column, that is how an empty text is written
+                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
             ),
             pa.csv.ConvertOptions(include_columns=[column], column_types={column: pa.string()}),
         )

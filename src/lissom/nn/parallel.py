@@ -12,10 +12,14 @@ import numpy as np
 
 import lissom as ls
 from lissom.autograd.engine import after_backward
+from lissom.backends.host import BorrowedBuffer
+from lissom.graph.node import leaf, type_of
 from lissom.handles.reading import peek
+from lissom.handles.tensor import wrap
 from lissom.nn.module import Module
 from lissom.ranks.collectives import broadcast, digest, reduce_in_place
 from lissom.ranks.group import world
+from lissom.shapes.devices import CPU
 
 _ABSENT, _DENSE, _SPARSE = b"\0\1\2"
 
@@ -39,6 +43,7 @@ class DistributedDataParallel(Module):
         super().__init__()
         self.module, self.broadcast_buffers = module, broadcast_buffers
         self._syncing, self._averaged = True, False
+        self._trained: list[ls.Tensor] = []
         self._hooked: weakref.WeakSet[Any] = weakref.WeakSet()
         state = [*module.parameters(), *module.buffers()]
         world().agree(f"DistributedDataParallel(a module with {len(state)} tensors)")
@@ -79,8 +84,9 @@ class DistributedDataParallel(Module):
             if (self := wrapper()) is not None and self._syncing:
                 after_backward(self._average)
 
-        for parameter in self.module.parameters():
-            if parameter.requires_grad and parameter._edge not in self._hooked:
+        self._trained[:] = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
+        for parameter in self._trained:
+            if parameter._edge not in self._hooked:
                 self._hooked.add(parameter._edge)
                 parameter.register_hook(reached)
 
@@ -88,9 +94,9 @@ class DistributedDataParallel(Module):
         group, self._averaged = world(), True
         if group.size == 1:
             return
-        parameters = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
+        parameters = self._trained
         ls.sync(*[p.grad for p in parameters if p.grad is not None])
-        shapes = digest([(p.dtype, p._type.shape) for p in parameters])
+        shapes = digest([(p.dtype.name, p._type.shape) for p in parameters])
         kinds = group.agree(f"backward(parameters {shapes})", bytes(map(_kind, parameters)))
         dense: dict[ls.dtype, list[ls.Tensor]] = {}
         with ls.no_grad():
@@ -112,13 +118,14 @@ def _kind(parameter: ls.Tensor) -> int:
 
 def _average_dense(parameters: list[ls.Tensor], dtype: ls.dtype) -> None:
     """All gradients travel as one message, and are then read where they arrived."""
-    bounds = list(itertools.pairwise(itertools.accumulate((p.numel() for p in parameters), initial=0)))
-    message = np.empty(bounds[-1][1], dtype.numpy)
-    for parameter, (start, stop) in zip(parameters, bounds, strict=True):
-        grad = parameter.grad.to_dense() if _kind(parameter) == _SPARSE else parameter.grad  # type: ignore[union-attr]
-        message[start:stop].reshape(parameter.shape)[...] = 0 if grad is None else peek(grad)
+    bounds = list(itertools.accumulate((parameter.numel() for parameter in parameters), initial=0))
+    message = np.empty(bounds[-1], dtype.numpy)
+    parts = [message[start:stop] for start, stop in itertools.pairwise(bounds)]
+    for parameter, part in zip(parameters, parts, strict=True):
+        grad = parameter.grad
+        part[:] = 0 if grad is None else peek(grad if grad.layout is ls.strided else grad.to_dense()).ravel()
     reduce_in_place(message, "SUM")
-    message.flags.writeable = False  # so that it is borrowed
-    for parameter, (start, stop) in zip(parameters, bounds, strict=True):
-        total = ls.from_numpy(message[start:stop].reshape(parameter.shape)).to(parameter.device)
-        parameter.grad = (total / world().size).to(parameter.dtype)
+    message /= world().size
+    for parameter, part in zip(parameters, parts, strict=True):
+        mean = wrap(leaf(type_of(dtype, parameter._type.shape, CPU), BorrowedBuffer(part, len(part))))
+        parameter.grad = mean if mean._type is parameter._type else mean.to(parameter)

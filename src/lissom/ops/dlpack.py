@@ -137,5 +137,6 @@ def __dlpack__(
         cell = x._storage()
         lent = copy is False and getattr(cell.node.data, "borrowed", False) and not cell.is_shared()
         array = reading.frozen(x) if lent else reading.numpy(x)
-        memory = Memory(array.ctypes.data, x.dtype, shape, steps, array.flags.writeable, array)
+        owners = (cell.node.data, array)  # a buffer that outlives its arrays gives its memory back for reuse
+        memory = Memory(array.ctypes.data, x.dtype, shape, steps, array.flags.writeable, owners)
     return capsules.make(memory, place, max_version)

@@ -63,14 +63,17 @@ def _history(x: ls.Tensor) -> ls.Tensor:
     return result
 
 
-def _exported(tensors: Sequence[ls.Tensor | None]) -> list[Any]:
-    """Computes the tensors together. Each result gets memory of its own, as PyTorch may write to it."""
-    separate = [None if x is None else x.detach().clone() for x in tensors]
+def _exported(tensors: list[Any]) -> list[Any]:
+    """Computes the tensors together, and empties the list, as exporting a value that is still held copies it.
+    Each result gets memory of its own, since PyTorch may write to it."""
+    with ls.no_grad():
+        separate = [
+            None if x is None else wrap((x.to_dense() if x.is_sparse else x)._read()) for x in tensors
+        ]
+    tensors.clear()
     if computed := [x for x in separate if x is not None]:
         ls.sync(*computed)
-    if isinstance(tensors, list):
-        tensors.clear()  # whoever else holds a value makes its export a copy
-    return [None if x is None else torch.from_dlpack(x) for x in separate]
+    return [None if x is None else torch.from_dlpack(x.__dlpack__() if x.is_cpu else x) for x in separate]
 
 
 class _Bridge(torch.autograd.Function):
@@ -124,8 +127,16 @@ def _check_closed(roots: list[Any], inputs: list[ls.Tensor]) -> None:
         )
 
 
-@torch.compiler.disable
-def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """`function(*args, **kwargs)`, where the function is Lissom's and the tensors are PyTorch's."""
+def _call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     one = _Call(function, args, kwargs)
     return one.result(_Bridge.apply(one, *one.inputs))
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps `torch.compile` out of a function. Doing so in advance would import it, which takes seconds."""
+    return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+
+
+def call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """`function(*args, **kwargs)`, where the function is Lissom's and the tensors are PyTorch's."""
+    return untraced(_call)(function, args, kwargs)

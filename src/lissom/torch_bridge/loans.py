@@ -16,7 +16,6 @@ import lissom as ls
 from lissom.autograd.engine import reachable
 from lissom.autograd.tape import Edge, Step
 from lissom.graph.node import Node, topological
-from lissom.handles import capsules
 from lissom.runtime.devices import BACKENDS
 from lissom.runtime.program import references
 from lissom.torch_bridge.tensors import plain
@@ -29,10 +28,10 @@ class Loans:
     def borrow(self, x: torch.Tensor) -> ls.Tensor:
         if not x.is_cpu or x.data_ptr() % x.element_size():
             return ls.from_dlpack(plain(x), copy=True)
-        x = plain(x)
-        memory, _ = capsules.take(torch.to_dlpack(x))
-        memory.writable = False
-        result = ls.from_numpy(memory.array())
+        is_bfloat = x.dtype is torch.bfloat16
+        array = (x.detach().view(torch.int16) if is_bfloat else x).numpy(force=True)
+        array.flags.writeable = False
+        result = ls.from_numpy(array.view(ls.bfloat16.numpy) if is_bfloat else array)
         self._leaves.append(result._storage().node)
         return result
 

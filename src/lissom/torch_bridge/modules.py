@@ -9,7 +9,7 @@ import torch
 
 import lissom as ls
 from lissom import nn
-from lissom.torch_bridge.calls import call
+from lissom.torch_bridge.calls import call, untraced
 from lissom.torch_bridge.tensors import from_torch, to_torch
 
 
@@ -24,6 +24,9 @@ class TorchModule(torch.nn.Module):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Calls the Lissom module, with PyTorch's tensors in and out."""
+        return untraced(self._forward)(args, kwargs)
+
+    def _forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         pairs = list(_pairs(self.lissom_module, self))
         slots = [(ours, theirs, name) for ours, theirs in pairs for name in theirs._parameters]
         for ours, theirs in pairs:
