@@ -34,6 +34,7 @@ def test_building_and_taking_apart(mode):
         nested_tensor_from_jagged(x.values(), x.offsets()),
         x.values().unflatten(0, x.shape[:2]),
         x.flatten().view(x.shape),
+        x.flatten(1).unflatten(1, x.shape[1:]),
         pickle.loads(pickle.dumps(x)),
         copy.deepcopy(x),
     ):

@@ -211,6 +211,10 @@ def test_reshapes_keep_or_pack_the_ragged_dimension(mode):
     assert_matches(x.mT.reshape(-1), torch.cat([row.mT.flatten() for row in rows]))
     assert_matches(x.mT.flatten(1), [row.mT.flatten(1) for row in rows])
     assert_matches(x.mT.flatten(0, 1), [line[None] for row in rows for line in row[0].mT])
+    assert_matches(x.flatten(1).unflatten(1, (-1, 2)), [row.view(1, 3 * row.shape[1], 2) for row in rows])
+    assert_matches(x.flatten(1).unflatten(1, x.shape[1:]), rows)
+    with pytest.raises(RuntimeError, match="row 2 has length 3, which is no multiple of 2"):
+        x.unflatten(1, (2, -1))
     for shape in ((3, -1), (3, -1, 4), (3, 2, 6), (1, -1, 6), (3, 6, -1)):
         with pytest.raises(RuntimeError, match="invalid"):
             x.reshape(shape)

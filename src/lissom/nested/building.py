@@ -17,7 +17,7 @@ from lissom.handles.cell import upload
 from lissom.handles.recording import operand, record
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.view import View
-from lissom.nested.structure import from_padded, integers, size_from
+from lissom.nested.structure import from_padded, integers, size_behind, size_from
 from lissom.ops import indexing, joining, levels, views
 from lissom.ops.creation import ARANGE, as_tensor, needing_grad, placement, to_array
 from lissom.ops.registry import check_tensor
@@ -249,6 +249,8 @@ def nested_tensor_from_jagged(
             f"values of shape {list(values.shape)} have no dimension {dim} to divide into rows"
         )
     room = values._type.shape[dim]
+    if lengths is None and (size := size_behind(offsets)) and size.total <= room:
+        return views.viewed(values, _rows_of, dim, 0, size)
     if lengths is None:
         if offsets is None:
             raise RuntimeError("nested_tensor_from_jagged needs offsets or lengths")

@@ -17,7 +17,7 @@ from lissom.ops import indexing, levels, views
 from lissom.ops.creation import tensor
 from lissom.ops.registry import check_tensor
 from lissom.shapes import formats, sizes
-from lissom.shapes.ragged import Ragged, Table, derive
+from lissom.shapes.ragged import MOST, Ragged, Table, derive
 from lissom.shapes.sizes import Dim, Shape
 
 
@@ -25,8 +25,8 @@ def _per_row(name: str, value: Any, rows: int) -> Dim:
     """One number for all rows, or a ragged size with one for each."""
     if not isinstance(value, Ragged) and (value.ndim if isinstance(value, Tensor) else np.ndim(value)) == 0:
         number = sizes.as_size(value)
-        if number < 0:
-            raise ValueError(f"narrow: the {name} cannot be negative, but is {number}")
+        if not 0 <= number <= MOST:
+            raise ValueError(f"narrow: the {name} is negative or too large: {number}")
         return number
     size = size_from(value, name)
     if size.rows == rows:
@@ -37,10 +37,9 @@ def _per_row(name: str, value: Any, rows: int) -> Dim:
 
 
 def _fitting(rows: int, start: Any, length: Any, room: Any) -> Table:
-    beyond = np.broadcast_to(length > room - start, rows)
-    start, length, room = (np.broadcast_to(part, rows) for part in (start, length, room))
-    if beyond.any():
-        row = beyond.argmax()
+    length = length if isinstance(length, np.ndarray) else np.full(rows, length)
+    if (beyond := length > room - start).any():
+        row, start, room = beyond.argmax(), np.broadcast_to(start, rows), np.broadcast_to(room, rows)
         raise IndexError(
             f"narrow: start ({start[row]}) + length ({length[row]}) exceeds row {row}, "
             f"whose length is {room[row]}"

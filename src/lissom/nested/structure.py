@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lissom.graph import layout
+from lissom.graph import layout, lines
 from lissom.graph.layout import Result, iota
 from lissom.graph.node import Node, Op, Type, const
 from lissom.handles.reading import peek
@@ -14,9 +14,9 @@ from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.handles.view import View
 from lissom.ops import levels, views
-from lissom.ops.creation import parse_shape, tensor
+from lissom.ops.creation import parse_shape
 from lissom.ops.registry import check_tensor, method
-from lissom.shapes import sizes
+from lissom.shapes import limits, sizes
 from lissom.shapes.dtypes import bool_, int64
 from lissom.shapes.ragged import Ragged, Table, from_lengths
 from lissom.shapes.sizes import Shape
@@ -28,6 +28,20 @@ _LENGTHS = Op(
     placed=True,
     cheap=True,
 )
+
+
+def _offsets(_: Any, ragged: Shape) -> Node:
+    shape, ends = (ragged[0].rows + 1,), lines.scan("add", layout.LENGTHS(None, ragged), 0)
+    return layout.gather(ends, shape, [iota(shape, 0) - 1], once=True)
+
+
+_OFFSETS = Op("offsets", lambda _, ragged: (int64, (ragged[0].rows + 1,)), _offsets, placed=True, cheap=True)
+
+
+def size_behind(offsets: Any) -> Ragged | None:
+    """The size of the tensor whose `offsets()` these still are. Those need neither reading nor checking."""
+    node = offsets._node if isinstance(offsets, Tensor) else None
+    return node.sig.sizes[0] if node and node.op is _OFFSETS else None
 
 
 def _ragged_size(name: str, x: Tensor, dim: int | None = None) -> Ragged:
@@ -74,7 +88,7 @@ def lengths(self: Tensor, dim: int | None = None) -> Tensor:
 @method
 def offsets(self: Tensor, dim: int | None = None) -> Tensor:
     """Where each row of a ragged dimension, by default the first, starts when packed; then the total."""
-    return tensor(_ragged_size("offsets", self, dim).offsets(), device=self.device)
+    return record(_OFFSETS, (self.device,), (_ragged_size("offsets", self, dim).flat,))
 
 
 def _values(view: View) -> View:
@@ -122,6 +136,7 @@ def to_padded_tensor(input: Tensor, padding: float, output_size: Any = None) -> 
     """A dense tensor with each row filled up with `padding`, to the longest row or to `output_size`."""
     check_tensor("to_padded_tensor", input)
     _ragged_size("to_padded_tensor", input)
+    limits.check_fits(padding, input.dtype)
     least = tuple(map(sizes.longest, input._type.shape))
     shape = least if output_size is None else parse_shape((output_size,))
     if len(shape) != len(least):

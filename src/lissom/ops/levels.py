@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,16 +46,17 @@ def _outer(shape: list[Dim], depth: int) -> Any:
     return shape[depth - 1] if depth > 1 else None
 
 
-def divided_shape(shape: Shape, lead: Shape) -> Shape:
-    """Dimension 0 divided among `lead`: a batch, and ragged sizes that are each nested in the one before."""
-    result = list(lead)
-    for size in shape[1:]:
-        result.append(size.within(result[len(lead) + size.depth - 2]) if sizes.is_ragged(size) else size)
+def divided_shape(shape: Shape, lead: Shape, dim: int = 0) -> Shape:
+    """Dimension `dim` divided among `lead`: sizes that are each nested in the one before."""
+    result = [*shape[:dim], *lead]
+    for size in shape[dim + 1 :]:
+        moves = sizes.is_ragged(size) and size.depth > dim
+        result.append(size.within(result[len(lead) + size.depth - 2]) if moves else size)
     return tuple(result)
 
 
-def divided(view: View, lead: Shape) -> View:
-    return unpacked(packed(view) if view.type.ragged else view, divided_shape(view.type.shape, lead))
+def divided(view: View, lead: Shape, dim: int = 0) -> View:
+    return unpacked(packed(view) if view.type.ragged else view, divided_shape(view.type.shape, lead, dim))
 
 
 def as_levels(shape: Shape) -> Shape:
@@ -79,19 +81,30 @@ def _totals(counts: Table, lengths: Table) -> Table:
     return np.diff(np.concatenate(([0], lengths.cumsum()))[counts.cumsum()], prepend=0)
 
 
+def _all_of(chain: Shape) -> Dim:
+    """The size that counts the innermost elements of sizes that are each nested in the one before."""
+    if not sizes.is_ragged(chain[0]):
+        return chain[-1].total
+    inner_first = [size.flat for size in chain[::-1]]
+    return functools.reduce(lambda inner, outer: derive(_totals, outer, inner), inner_first).within(
+        chain[0].outer
+    )
+
+
 def _merged_levels(view: View, start: int, end: int) -> View:
     old = view.type.shape
-    shape = [*old[:start], old[end].total]
-    if start:
-        inner_first = [size.flat for size in old[end : start - 1 : -1]]
-        shape[-1] = functools.reduce(lambda inner, outer: derive(_totals, outer, inner), inner_first)
-        shape[-1] = shape[-1].within(old[start].outer)
+    shape = [*old[:start], _all_of(old[start : end + 1])]
     for size in old[end + 1 :]:
         if sizes.is_ragged(size) and size.depth > start:
             flat = spread(size, old[end]) if size.depth <= end else size
             size = flat.within(_outer(shape, max(size.depth - end, 1) + start))
         shape.append(size)
     return unpacked(packed(view), tuple(shape)) if sizes.ragged_dims(shape) else packed(view)
+
+
+def merged_size(shape: Shape) -> Dim:
+    """How many elements these dimensions hold in each row."""
+    return functools.reduce(functools.partial(derive, product), shape)
 
 
 def merged(view: View, start: int, end: int) -> View:
@@ -105,7 +118,7 @@ def merged(view: View, start: int, end: int) -> View:
     if chained > end:
         return _merged_levels(view, start, end)
     if start >= rank:
-        new = (functools.reduce(functools.partial(derive, product), shape[start : end + 1]),)
+        new = (merged_size(shape[start : end + 1]),)
     elif start == 0 and rank == 1 and not sizes.ragged_dims(shape[: end + 1]):
         each = sizes.numel(shape[1 : end + 1])
         new = (shape[0] * each, *[derive(np.repeat, shape[dim], each) for dim in view.type.ragged])
@@ -118,6 +131,42 @@ def merged(view: View, start: int, end: int) -> View:
         return merged(view, start, rank)
     steps = view.strides[:start] + view.strides[end:]
     return view.then(regrouping.REGROUP, (start, end + 1), new, steps, exact=False)
+
+
+def _shared_out(lengths: Table, each: int) -> Table:
+    if (uneven := lengths % each != 0).any():
+        row = uneven.argmax()
+        raise RuntimeError(f"unflatten: row {row} has length {lengths[row]}, which is no multiple of {each}")
+    return lengths // each
+
+
+def split(view: View, dim: int, parts: Shape) -> View:
+    """The converse of `merged`, where the dimension or one of its `parts` is ragged."""
+    shape, rank = view.type.shape, sizes.batch_rank(view.type.shape)
+    if len(parts) == 1 and parts[0] in (-1, shape[dim]):
+        return view
+    chained = len(parts) > 1 and sizes.depths((*shape[:dim], *parts)) == tuple(range(dim + len(parts)))
+    if chained:
+        parts = (parts[1].rows, *parts[1:]) if parts[0] == -1 else parts
+    elif dim < rank or not rank or any(not sizes.is_ragged(size) and size < -1 for size in parts):
+        raise RuntimeError(f"unflatten: dimension {dim} of {list(shape)} cannot be split into {list(parts)}")
+    elif -1 in parts:
+        others = [size for size in parts if size != -1]
+        if len(others) < len(parts) - 1 or sizes.ragged_dims(others) or 0 in others:
+            raise RuntimeError(f"unflatten: the size given as -1 in {list(parts)} is ambiguous")
+        parts = tuple(
+            [derive(_shared_out, shape[dim], math.prod(others)) if size == -1 else size for size in parts]
+        )
+    sizes.check_shape("unflatten", (*shape[:dim], *parts))
+    whole = _all_of(parts) if chained else merged_size(parts)
+    if whole != shape[dim]:
+        raise RuntimeError(
+            f"unflatten: {list(parts)} cannot replace dimension {dim}: {sizes.mismatch(whole, shape[dim])}"
+        )
+    if chained:
+        return divided(view, parts, dim)
+    steps = (*view.strides[:dim], *[view.strides[dim]] * len(parts), *view.strides[dim + 1 :])
+    return view.then(regrouping.REGROUP, (dim, dim + 1), parts, steps, exact=False)
 
 
 def _at(lengths: Table, places: Table) -> Table:

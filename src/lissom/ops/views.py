@@ -320,14 +320,8 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 def _unflatten(view: View, dim: int, parts: Shape) -> View | None:
     shape = view.type.shape
     dim = wrap_dim(dim, len(shape))
-    if shape and not dim and len(parts) > 1 and sizes.depths(parts) == tuple(range(len(parts))):
-        if (
-            parts[0] not in (-1, parts[1].rows)
-            or parts[-1].total != shape[0]
-            or parts[1:] != sizes.leading(parts[-1])[1:]
-        ):
-            raise RuntimeError(f"unflatten: the rows of {list(parts)} do not hold {shape[0]} elements in all")
-        return levels.divided(view, parts)
-    if not shape or not parts or sizes.is_ragged(shape[dim]) or (view.type.ragged and not dim):
+    if shape and parts and (sizes.is_ragged(shape[dim]) or sizes.ragged_dims(parts)):
+        return levels.split(view, dim, parts)
+    if not shape or not parts or (view.type.ragged and not dim):
         raise RuntimeError(f"unflatten: dimension {dim} of {list(shape)} cannot be split into {list(parts)}")
     return _reshape(view, (*shape[:dim], *_filled_in(parts, shape[dim : dim + 1]), *shape[dim + 1 :]), True)
