@@ -147,6 +147,14 @@ def test_500_tokens_compile_nothing_after_the_third(generator, options):
         assert len([*first, *tokens]) == 500
 
 
+def test_batches_that_shrink_compile_and_trace_nothing(generator):
+    generator.generate_ids([[7, 8, 9]], 3)
+    traces = ls.counters().traces
+    with no_compilation(), pytest.warns(UserWarning, match="context"):
+        rows = generator.generate_ids([[1] * length for length in (639, 1, 637, 30)], 6, stop_ids=())
+    assert list(map(len, rows)) == [2, 6, 4, 6] and ls.counters().traces == traces
+
+
 def test_the_cache_is_never_copied(generator):
     tokens = generator.stream_ids([[7] * 600] * 4, 20, stop_ids=())
     for _ in range(12):
@@ -154,7 +162,9 @@ def test_the_cache_is_never_copied(generator):
     with ls.profile() as profile:
         next(tokens)
     pool = 4 * 620 * 16 * 4
-    assert sum(kernel.nbytes for kernel in profile.kernels()) < 1.5 * 4 * pool  # each of the four is read once
+    assert (
+        sum(kernel.nbytes for kernel in profile.kernels()) < 1.5 * 4 * pool
+    )  # each of the four is read once
 
 
 def test_texts_are_the_tokens_decoded(generator):

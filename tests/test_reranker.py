@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from oracle import no_compilation
 from sentence_transformers import CrossEncoder
 from test_embedder import TEXTS, save_raw
 
@@ -40,6 +41,13 @@ def test_architectures(tmp_path, model_type, labels):
     saved.save(str(tmp_path / "model"), create_model_card=False)
     with ls.backend("reference"):
         assert_agrees(tmp_path / "model", PAIRS)
+
+
+def test_new_batches_compile_nothing():
+    reranker = Reranker.from_pretrained(MS_MARCO)
+    reranker.predict(PAIRS[-2])
+    with no_compilation():
+        assert [len(reranker.predict(PAIRS[1:stop])) for stop in (2, 4, 7)] == [1, 3, 6]
 
 
 def test_bad_input(tmp_path):

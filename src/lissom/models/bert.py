@@ -143,9 +143,12 @@ class BertLayer(nn.Module):
         key = self.key(x).unflatten(-1, self.heads).transpose(1, 2)  # (batch, heads, ragged, head width)
         value = self.value(x).unflatten(-1, self.heads).transpose(1, 2)
         if first_only:
-            x, bias = x[:, 0, None], None if bias is None else bias[:, :, 0, None]
-        query = self.query(x).unflatten(-1, self.heads).transpose(1, 2)
-        attended = F.scaled_dot_product_attention(query, key, value, bias).transpose(1, 2).flatten(2)
+            x, bias = x[:, 0], None if bias is None else bias[:, :, 0, None]
+            query = self.query(x).unflatten(-1, self.heads).unsqueeze(2)
+            attended = F.scaled_dot_product_attention(query, key, value, bias).flatten(1)
+        else:
+            query = self.query(x).unflatten(-1, self.heads).transpose(1, 2)
+            attended = F.scaled_dot_product_attention(query, key, value, bias).transpose(1, 2).flatten(2)
         x = self.attention_norm(self.attention_out(attended) + x)
         return self.output_norm(self.contract(self.activation(self.expand(x))) + x)
 
@@ -183,7 +186,7 @@ class BertEncoder(nn.Module):
 
     def first_tokens(self, ids: ls.Tensor, types: ls.Tensor | None = None) -> ls.Tensor:
         """`self(ids, types)[:, 0]`, without the last layer's work on the other tokens."""
-        return self._encode(ids, types, True)[:, 0]
+        return self._encode(ids, types, True)
 
     def _encode(self, ids: ls.Tensor, types: ls.Tensor | None, first_only: bool) -> ls.Tensor:
         x = self.words(ids)
@@ -208,7 +211,7 @@ class BertEncoder(nn.Module):
         """What each head adds to a score for how far the query is past the key, as (batch, heads, ragged,
         ragged). It only rearranges one line for each head, so attention reads that and nothing is stored."""
         lines = self.distances(self.distance_classes).T.contiguous()
-        square = lines.unfold(1, self.config.max_tokens, 1).flip(2).expand(len(lengths), -1, -1, -1)
+        square = lines.unfold(1, self.config.max_tokens, 1).flip(2).expand(lengths.shape[0], -1, -1, -1)
         return ls.nested.narrow(ls.nested.narrow(square, 2, 0, lengths), 3, 0, lengths)
 
 

@@ -25,8 +25,8 @@ class Decoding:
     Layers run a few at a time. All the groups are one program, which is planned far sooner than one for all.
     """
 
-    def __init__(self, decoder: Decoder, rooms: Sequence[int], device: ls.device) -> None:
-        self.decoder, self.device, self.layers = decoder, device, list(decoder.layers)
+    def __init__(self, decoder: Decoder, steps: Steps, rooms: Sequence[int], device: ls.device) -> None:
+        self.decoder, self.steps, self.device, self.layers = decoder, steps, device, list(decoder.layers)
         self.starts = list(itertools.accumulate(rooms, initial=0))
         self.lengths = [0] * len(rooms)
         shape = (2, decoder.config.kv_heads, self.starts[-1], decoder.config.head_width)
@@ -67,10 +67,10 @@ class Decoding:
             self.lengths[row] += 1
         seen = [ls.nested.arange(numbers).shape[1] for numbers in (firsts, counts)]
         kept = self._tensor(places)
-        x, rotation = _embed(self.decoder, self._tensor(tokens), self._tensor(positions))
+        x, rotation = self.steps.embed(self.decoder, self._tensor(tokens), self._tensor(positions))
         for layers, pools in self.groups:
-            x = _extend(layers, pools, x, rotation, kept, seen)
-        return _logits(self.decoder, x)
+            x = self.steps.extend(layers, pools, x, rotation, kept, seen)
+        return self.steps.logits(self.decoder, x)
 
     def _tensor(self, numbers: Sequence[int]) -> ls.Tensor:
         return ls.tensor(numbers, dtype=ls.int64, device=self.device)
@@ -96,7 +96,6 @@ def _keep_and_look_back(
     return F.scaled_dot_product_attention(grouped, keys, values).flatten(1, 2)
 
 
-@ls.compile
 def _extend(
     layers: Sequence[nn.Module],
     pools: Sequence[ls.Tensor],
@@ -110,12 +109,15 @@ def _extend(
     return x
 
 
-@ls.compile
 def _embed(decoder: Decoder, ids: ls.Tensor, positions: ls.Tensor) -> tuple[ls.Tensor, Rotation]:
     return decoder.embed(ids, positions)
 
 
-_logits = ls.compile(Decoder.logits)
+class Steps:
+    """The compiled parts of a step. Each model keeps its own, so their traces go when it does."""
+
+    def __init__(self) -> None:
+        self.embed, self.extend, self.logits = map(ls.compile, (_embed, _extend, Decoder.logits))
 
 
 @dataclasses.dataclass

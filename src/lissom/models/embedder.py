@@ -98,16 +98,11 @@ class Embedder(Pretrained):
         )
         vectors = np.empty((len(texts), self.dimension), np.float32)
         cuts: list[bool] = []
-        with ls.no_grad():
-            for first in range(0, len(texts), TEXTS_TOKENISED_AT_ONCE):
-                rows, cut = self.tokenizer(
-                    [prompt + t for t in texts[first : first + TEXTS_TOKENISED_AT_ONCE]]
-                )
-                cuts += cut
-                for batch in self._batches(rows):
-                    vectors[first:][batch] = (
-                        self(self._ragged(rows[batch]), prompt_length).float().cpu().numpy()
-                    )
+        for first in range(0, len(texts), TEXTS_TOKENISED_AT_ONCE):
+            rows, cut = self.tokenizer([prompt + t for t in texts[first : first + TEXTS_TOKENISED_AT_ONCE]])
+            cuts += cut
+            for batch in self._batches(rows):
+                vectors[first:][batch] = self._computed(self._ragged(rows[batch]), prompt_length)
         return vectors, cuts
 
 

@@ -13,7 +13,7 @@ import lissom as ls
 from lissom.models.chat import ChatTemplate
 from lissom.models.checkpoint import Checkpoint
 from lissom.models.decoders import Decoder
-from lissom.models.decoding import Decoding, Sampler
+from lissom.models.decoding import Decoding, Sampler, Steps
 from lissom.models.pretrained import Pretrained, batches, check_text
 from lissom.models.tokenizer import TextStream, load_backend
 from lissom.models.weights import drop_mapped_pages
@@ -41,6 +41,7 @@ class Generator(Pretrained):
         super().__init__()
         self.tokenizer = tokenizer
         self.decoder = decoder
+        self._steps = Steps()
         self.stop_ids, self.start_id, self.chat_template = frozenset(stop_ids), start_id, chat_template
 
     @classmethod
@@ -166,7 +167,7 @@ class Generator(Pretrained):
         # The last token is never read, so it needs no room.
         rooms = [min(len(prompt) + most - 1, self.max_tokens) for prompt in prompts]
         for wave in batches(rooms, self.cache_budget):
-            decoding, tokens = Decoding(self.decoder, rooms[wave], self.device), []
+            decoding, tokens = Decoding(self.decoder, self._steps, rooms[wave], self.device), []
             with ls.no_grad():  # never around a yield, where the caller's code runs
                 for batch in self._batches(prompts[wave]):
                     tokens += sampler(decoding.begin(batch, self._ragged(prompts[wave][batch]))).tolist()

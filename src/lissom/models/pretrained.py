@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
+
+import numpy as np
 
 import lissom as ls
 from lissom import nn
@@ -58,8 +61,21 @@ class Pretrained(nn.Module):
         budget = self.gpu_token_budget if self.device.type == "cuda" else self.token_budget
         return batches(list(map(len, rows)), budget)
 
+    @functools.cached_property
+    def _replayed(self) -> Callable[..., ls.Tensor]:
+        return ls.compile(_as_float32)
+
+    def _computed(self, *inputs: Any) -> np.ndarray:
+        """The model's result, without running its Python again."""
+        with ls.no_grad():
+            return self._replayed(self, *inputs).cpu().numpy()
+
     def _ragged(self, rows: Sequence[Sequence[int]]) -> ls.Tensor:
         return ls.nested.nested_tensor(rows, dtype=ls.int64, device=self.device)
+
+
+def _as_float32(model: nn.Module, *inputs: Any) -> ls.Tensor:
+    return model(*inputs).float()
 
 
 def batches(lengths: Sequence[int], budget: int) -> Iterable[slice]:

@@ -94,13 +94,13 @@ class Reranker(Pretrained):
             check_text(pair[0], f"the query of pair {index}")
             check_text(pair[1], f"the passage of pair {index}")
         scores = np.empty((len(pairs), self.labels), np.float32)
-        with ls.no_grad():
-            for first in range(0, len(pairs), TEXTS_TOKENISED_AT_ONCE):
-                chunk = pairs[first : first + TEXTS_TOKENISED_AT_ONCE]
-                rows, types = self.tokenizer.pairs([(self.default_prompt + a, b) for a, b in chunk])
-                for batch in self._batches(rows):
-                    result = self(self._ragged(rows[batch]), types and self._ragged(types[batch]))
-                    scores[first:][batch] = result.float().cpu().numpy()
+        for first in range(0, len(pairs), TEXTS_TOKENISED_AT_ONCE):
+            chunk = pairs[first : first + TEXTS_TOKENISED_AT_ONCE]
+            rows, types = self.tokenizer.pairs([(self.default_prompt + a, b) for a, b in chunk])
+            for batch in self._batches(rows):
+                scores[first:][batch] = self._computed(
+                    self._ragged(rows[batch]), types and self._ragged(types[batch])
+                )
         return scores[:, 0] if self.labels == 1 else scores
 
     def rank(self, query: str, passages: Sequence[str], top_k: int | None = None) -> list[tuple[int, float]]:
