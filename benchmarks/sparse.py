@@ -30,19 +30,24 @@ def enlarged(count, edges, times, rng):
     return count * times, np.stack([rows.ravel(), columns.ravel()], 1)
 
 
+def computed(x):
+    ls.sync(x)
+    return x
+
+
 def time_product(matrix, columns, rng):
     x = rng.standard_normal((matrix.shape[1], columns), np.float32)
     ours, dense, theirs = ls.sparse.from_scipy(matrix), ls.tensor(x), torch.tensor(x)
     parts = (matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data)
     csr = torch.sparse_csr_tensor(*map(torch.tensor, parts), matrix.shape)  # MKL takes int32 as it is
     calls = {
-        "Lissom": lambda: (ours @ dense).numpy(),
+        "Lissom": lambda: computed(ours @ dense),
         "SciPy": lambda: matrix @ x,
         "PyTorch": (lambda: csr @ theirs) if columns > 1 else (lambda: csr.mv(theirs[:, 0])[:, None]),
     }
     expected = matrix @ x
     for call in calls.values():
-        np.testing.assert_allclose(call()[::7], expected[::7], atol=1e-3)
+        np.testing.assert_allclose(np.asarray(call())[::7], expected[::7], atol=1e-3)
     repeats = int(np.clip(2e7 // (matrix.nnz * columns), 1, 50))
     timings = interleave(calls, rounds=3, calls=repeats, warmups=min(repeats, 10))
     return {name: timing.best for name, timing in timings.items()}
