@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from lissom.backends import timing
 from lissom.backends.generated import define
 from lissom.backends.interface import Backend, Buffer, Executable
@@ -74,9 +72,7 @@ class Arguments:
             held.append(ragged)  # a derived size may have no other owner
             buffer: Buffer | None = ragged.on_device.get((backend, kind))
             if buffer is None:
-                values = getattr(ragged, kind)()
-                spare = values[-1:] if len(values) else np.zeros(1, np.int64)
-                buffer = ragged.on_device[backend, kind] = backend.upload(np.concatenate((values, spare)))
+                buffer = ragged.on_device[backend, kind] = backend.upload(ragged.table(kind))
             return buffer.ptr
 
         parameters = [

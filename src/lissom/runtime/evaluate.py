@@ -168,7 +168,8 @@ def _run(nodes: list[Node], found: list[Outline] | None = None) -> Exception | N
             roots = [root for root in roots if root.sig.op is not LEAF]  # a count may have needed some
             return failure or (_run(roots, found) if roots else None)
         structure = _admit(key, nodes)
-    structure.is_used = True
+    else:
+        structure.is_used = True
     held = structure.held(nodes) if structure.pending else ()
     for program in structure.variants.get(held, ()):
         if program.run(nodes) if found is None else causes.offer(program.outline, nodes, found):

@@ -87,7 +87,8 @@ class Program:
         executable, lines = self._executable, []
         inputs = [f"nodes[{place}].data" for place, _ in leaves]
         packed = [
-            f"pack(nodes[{leaves[number][0]}], {transposed}, {panel})"
+            f"({inputs[number]}.derived or {{}}).get({transposed, panel}) "
+            f"or pack(nodes[{leaves[number][0]}], {transposed}, {panel})"
             for number, transposed, panel in executable.packed
         ]
         outputs = [f"out{number}" for number in range(len(executable.output_bytes))]
@@ -101,9 +102,8 @@ class Program:
                 lines.append(f"out{number} = allocate({nbytes!r})")
         for number, source in self.updates.items():
             place, reads = leaves[source]
-            lines.append(
-                f"out{number} = writable(nodes, {place}, {reads} if {interrupts.in_place(executable)} else -1)"
-            )
+            allowed = f"{reads} if {interrupts.in_place(executable)} else -1"
+            lines.append(f"out{number} = writable(nodes, {place}, {allowed})")
             inputs[source] = f"out{number}"
         updated = [f"out{number}" for number in (*self.updates, *reuses)]
         call = f"call({', '.join([*self._sizes, *inputs, *scalars, *packed, *outputs])})"

@@ -84,6 +84,11 @@ class SymInt:
         scripts = {count.script for count in self.counts}
         return scripts.pop() if len(scripts) == 1 else None
 
+    @property
+    def is_size(self) -> bool:
+        """False if it stands for a number that Python gave, which must behave as that number in every way."""
+        return all(count.symbol.low == 0 for count in self.counts)
+
     def is_symbolic(self) -> bool:
         """Whether the value is still unknown."""
         return not isinstance(self._reduced(), int)
@@ -120,7 +125,10 @@ class SymInt:
         return -self - 1
 
     def __repr__(self) -> str:
-        return repr(self.formula if self.script else self.static_value())
+        if not (self.script and self.is_size):
+            return repr(self.static_value())
+        self.script.on_text()
+        return repr(self.formula)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.static_value(), dtype)

@@ -59,15 +59,15 @@ class Variable:
 class Script:
     """Straight-line Python. A line that returns or raises is a guard, and `about` says what it asked for."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_text: Callable[[], None]) -> None:
         self.open = True
+        self.on_text = on_text  # called when a size is printed as its expression
         self.lines: list[str] = []
         self.about: list[str] = []
         self.names: dict[str, Any] = {"same": same}
         self.guards: dict[str, None] = {}  # those on sizes and numbers
         self.meanings: dict[str, str] = {}  # where each number comes from, in the user's terms
         self.hints: dict[Symbol, Any] = {}
-        self.values: dict[str, Any] = {}  # the present value of each number or ragged size
         self._variables: dict[Symbol, Variable] = {}
         self._constants: dict[int, str] = {}
         self._results: dict[str, Any] = {}
@@ -76,7 +76,7 @@ class Script:
 
     def close(self) -> None:
         """From now on every number is just its present value."""
-        self.open = False
+        self.open, self.on_text = False, lambda: None
         for symbol, variable in self._variables.items():
             variable.value, variable.tied = self.hints[symbol], frozenset()
         self._variables, self._results = {}, {}
@@ -133,7 +133,6 @@ class Script:
         """A stand-in for an int, a float, a ragged size or an array of lengths."""
         name = self.fresh("s" if type(value) is int else "v")
         self.add(f"{name} = {expression}", about or expression)
-        self.values[name] = value
         if about:
             self.meanings[name] = about
         if type(value) is not int:
@@ -205,7 +204,9 @@ class Script:
         name = self.assign(expression, expression)
         if type(value) in (tuple, list):
             self.require(f"len({name}) == {len(value)}")
-            return type(value)([self.traced(f"{name}[{place}]", part, signed) for place, part in enumerate(value)])
+            return type(value)(
+                [self.traced(f"{name}[{place}]", part, signed) for place, part in enumerate(value)]
+            )
         self.require(f"same({name}, {self.constant(value)})", f"{expression} is {value!r}")
         return value
 

@@ -14,23 +14,23 @@ from lissom.nn.module import Module
 from lissom.runtime.budget import is_eager
 from lissom.runtime.causes import RecompileWarning
 from lissom.runtime.devices import LOCK
-from lissom.runtime.evaluate import evaluate
 from lissom.shapes.memo import TRACES
 from lissom.shapes.traced import current_trace
 from lissom.tracing.graphs import CannotReplay
 from lissom.tracing.holders import plain
 from lissom.tracing.replay import Miss, Replay
+from lissom.tracing.running import compute
 from lissom.tracing.trace import Trace
 
 MOST_REPLAYS = 16
-# A trace costs many plain calls. So many may be made in a row; after that they are rationed, ever more thinly.
+# A trace costs many plain calls. So many may come in a row; then they are rationed, ever more thinly.
 FREE_TRACES = 16
 FIRST_WAIT = 128  # in calls
 _SYMBOLIC = {"is_symbolic", "static_value"}
 
 
 class Compiled:
-    """A compiled function. `fallback` says why its last call ran lazily, and `cause` why it was last traced."""
+    """`fallback` says why the function's last call ran lazily, and `cause` why it was last traced."""
 
     _traced_parts = ("function",)
 
@@ -93,7 +93,7 @@ class Compiled:
         finally:
             trace.close()
             reason, self._needs_symbols = trace.reason, not _SYMBOLIC.isdisjoint(trace.state.names)
-            written = {store.cell.node for store in trace.tensors.stores.values() if store.is_written}
+            written = [cell.node for cell, store in trace.tensors.stores.items() if store.is_written]
             trace.discard()
         if isinstance(outcome, Replay):
             with LOCK:
@@ -104,12 +104,13 @@ class Compiled:
                     self.fallback = self._refusal = None
                     return result
             reason, outcome = f"its replay did not fit the call, as {outcome.describe(result)}", None
+        self._allowed += 1  # a call that raises is not held against the function
         result = outcome[0] if outcome else self.function(*args, **kwargs)
+        self._allowed -= 1
         if self._refusal:  # the first time may have been for work that is done only once
             self._allowed, self._paid = 0, self.calls
         self.fallback = self._refusal = reason
-        for node in list(written) if outcome else ():
-            evaluate(*[other for other in written if other.type.device is node.type.device])
+        compute(written)  # as `optimizer.step()` would have done
         return result
 
     def _run_traced(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -140,6 +141,8 @@ class Compiled:
                 trace.undo()
                 return replay
         trace.close()
+        for holder in state.holders.values():
+            holder.clean()
         return (_plain_result(result),)
 
     def __get__(self, instance: Any, _: Any = None) -> Any:

@@ -77,6 +77,12 @@ class Holder:
                 self.write(key, self.before[key] if now[key] is given else plain(now[key]))
         self.given = {}
 
+    def clean(self) -> None:
+        """Replaces the stand-ins that the function has stored, but for sizes, which it may expect back."""
+        for key, value in self.changes().items():
+            if type(value) is Traced or (type(value) is SymInt and not value.is_size):
+                self.write(key, plain(value))
+
     def restore(self) -> None:
         if not self.named and self.is_rearranged():
             self.target.clear()

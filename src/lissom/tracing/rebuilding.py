@@ -22,8 +22,8 @@ from lissom.sparse.pattern import Pattern
 from lissom.sparse.tensor import SparseTensor
 from lissom.tracing.graphs import CannotReplay, pin
 from lissom.tracing.holders import ABSENT, Holder, SlotHolder
-from lissom.tracing.state import is_constant, is_transparent
-from lissom.tracing.tensors import KINDS, Store
+from lissom.tracing.state import is_constant, is_native, is_transparent
+from lissom.tracing.tensors import KINDS, Store, watchers
 from lissom.tracing.trace import Trace
 
 
@@ -102,7 +102,11 @@ class Rebuilder:
         kind = type(value)
         if kind in (SymInt, Unknown, Traced) or isinstance(value, Ragged):
             return self._call(shown, self._sizes(value)) if is_counted(value) else self._sizes(value)
-        if is_constant(value) or kind in (dtype, device, layout, memory_format):
+        if (
+            is_constant(value)
+            or kind in (dtype, device, layout, memory_format)
+            or (kind is type and is_native(value))
+        ):
             return self.script.constant(value)
         if id(value) in self._done:
             return self._done[id(value)]
@@ -243,7 +247,7 @@ class Rebuilder:
                 for field, value in now.items()
                 if value is not found.given.get(field, getattr(Tensor, field, ABSENT))
             ]
-            if found.given.keys() - now.keys() or (edge and len(edge.hooks or ()) != found.hooks):
+            if found.given.keys() - now.keys() or watchers(edge) != found.watchers:
                 raise CannotReplay(f"it changes the hooks or attributes of {found.path}")
             if set(changed) - {"_grad"}:
                 self.effects.append(f"{found.name}._storage()")

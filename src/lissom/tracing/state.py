@@ -25,7 +25,7 @@ from lissom.sparse import SparseTensor
 from lissom.tracing import code as codes
 from lissom.tracing import sparse
 from lissom.tracing.holders import ClassHolder, Holder, ListHolder, SetHolder, SlotHolder, plain
-from lissom.tracing.watching import is_pure
+from lissom.tracing.watching import SHADOWS, is_pure
 
 MOST_OBJECTS = 50_000
 
@@ -45,12 +45,22 @@ _PARTS: dict[type, tuple[str, ...]] = {
     property: ("fget", "fset", "fdel"),
     slice: ("start", "stop", "step"),
 }
-_IN_PYTHON = 1 << 9  # the flag of a type that a class statement may have made
-_IMMUTABLE = 1 << 8
+# The native classes whose constructors have no effects.
+_HARMLESS = ("builtins", "collections", "functools", "itertools", "operator", "types", "numpy")
+_NATIVE_PARTS = (types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType)
 
 
+@functools.lru_cache(1024)
 def is_native(kind: type) -> bool:
-    return not kind.__flags__ & _IN_PYTHON or bool(kind.__flags__ & _IMMUTABLE)
+    """Whether a class was not made by a `class` statement. An extension's flags would not tell."""
+    return any(
+        getattr(part, "__self__", None) is kind
+        if type(part) is types.BuiltinFunctionType
+        else type(part) in _NATIVE_PARTS
+        and part.__objclass__ is kind
+        and name not in ("__dict__", "__weakref__")
+        for name, part in vars(kind).items()
+    )
 
 
 def is_engine(kind: type) -> bool:
@@ -172,7 +182,10 @@ class State:
 
     def _holder(self, kind: type[Holder], target: Any, source: str, path: str, **traits: bool) -> Holder:
         if id(target) not in self.holders:
-            self.holders[id(target)] = kind(target, source, path, **traits)
+            self.holders[id(target)] = holder = kind(target, source, path, **traits)
+            for name, shadow in SHADOWS.items():
+                if holder.before.get(name) is shadow:
+                    del holder.before[name]
         return self.holders[id(target)]
 
     def _object(self, kind: type[Holder], target: Any, source: str, path: str, loose: bool = False) -> Holder:
@@ -275,6 +288,8 @@ class State:
         if isinstance(value, types.ModuleType):
             self._object(Holder, vars(value), self.script.constant(vars(value)), value.__name__)
         elif isinstance(value, type):
+            if any(is_native(base) and base.__module__ not in _HARMLESS for base in value.__mro__):
+                self.trace.give_up(f"it reaches {path}, whose effects cannot be seen")
             self._class(value)
         elif isinstance(value, types.BuiltinFunctionType):
             if not is_pure(value):
@@ -391,14 +406,12 @@ class State:
             owner = holder.target.__module__ if type(holder) is ClassHolder else holder.before.get("__name__")
             if str(owner).partition(".")[0] == "lissom":
                 continue
-            if type(holder) is SlotHolder:
-                continue
-            if self.any_attribute and owner is None:
+            if owner is not None:
+                self._absent.setdefault(holder, set()).update(self.names - holder.before.keys())
+            elif type(holder) is not SlotHolder:
                 script.require(
                     f"len({holder.source}) == {len(holder.before)}", f"{holder.path} has no new attribute"
                 )
-            else:
-                self._absent.setdefault(holder, set()).update(self.names - holder.before.keys())
         for holder, names in self._absent.items():
             condition = f"{holder.source}.keys().isdisjoint({script.constant(frozenset(names))})"
             script.require(

@@ -49,6 +49,11 @@ def _edge_kind(x: Tensor) -> type | bool | None:
     return edge and (bool(edge.hooks or edge.keeper) if type(edge) is not Accumulate else Accumulate)
 
 
+def watchers(edge: Any) -> Any:
+    """What will hear of an edge's gradient."""
+    return edge and (len(edge.hooks or ()), id(edge.keeper))
+
+
 def value_of(cell: Cell) -> Node:
     return cell.snapshot(None) if cell.shared and cell.is_shared() else cell.node
 
@@ -61,7 +66,7 @@ class Input:
     before: dict[str, Any]
     given: dict[str, Any]
     followed: set[str]
-    hooks: int
+    watchers: Any
 
 
 @dataclass
@@ -76,9 +81,7 @@ class Store:
 
     @property
     def is_written(self) -> bool:
-        return self.cell.version != self.before[1] or not (
-            self.cell.node is self.stand_in or self.cell.shared
-        )
+        return self.cell.version != self.before[1] or self.cell.node not in (self.stand_in, self.before[0])
 
 
 class Tensors:
@@ -118,9 +121,7 @@ class Tensors:
         if view:
             x._view = self._view(view, x._type, f"{name}._view", path, loose)
             x._type = x._view.type
-        self.inputs.append(
-            Input(x, name, path, before, dict(vars(x)), set(), len((x._edge and x._edge.hooks) or ()))
-        )
+        self.inputs.append(Input(x, name, path, before, dict(vars(x)), set(), watchers(x._edge)))
         for field in links:
             state.visit(getattr(x, field), f"{name}.{field}", f"{path}.{field}", loose)
         self.follow_names(self.inputs[-1 - len(links) :] if links else self.inputs[-1:])
@@ -142,7 +143,8 @@ class Tensors:
         if self.trace.varies(f"{path}.shape", shape) or (loose and not self.trace.is_static):
             found = script.assign(root, f"{path} exists")
             script.require(
-                f"{found}.dtype is {script.constant(type.dtype)} and {found}.device is {script.constant(type.device)}",
+                f"{found}.dtype is {script.constant(type.dtype)} "
+                f"and {found}.device is {script.constant(type.device)}",
                 f"{path} is {type.dtype} on {type.device}",
             )
             all_sizes = script.assign(f"{known}({found}.shape) if {found}.unsettled else {found}.shape")

@@ -1,7 +1,7 @@
 """One run of a function with symbolic sizes.
 
 It is a real run, on the real objects. If it meets something that cannot be replayed, every symbol takes its
-present value and the function simply carries on. If not, its effects are undone, to be done again by the replay.
+present value and the function carries on. If not, its effects are undone, to be done again by the replay.
 """
 
 from __future__ import annotations
@@ -16,9 +16,10 @@ from lissom.autograd.modes import MODE
 from lissom.autograd.tape import Edge
 from lissom.graph.node import CLOCK, LEAF, Node, Signature, Type, type_of
 from lissom.handles import casting
-from lissom.handles.cell import uploaded
+from lissom.handles.cell import host_array, uploaded
+from lissom.handles.reading import peek
 from lissom.handles.recording import operand
-from lissom.handles.tensor import INFERRING
+from lissom.handles.tensor import INFERRING, Tensor
 from lissom.runtime import callers, lines
 from lissom.runtime.devices import LOCK
 from lissom.runtime.evaluate import SETTINGS
@@ -49,7 +50,7 @@ class Trace:
     def __init__(self, seen: dict[str, Any], changing: set[str]) -> None:
         self.seen, self.changing = seen, changing
         self.reason: str | None = None  # why it cannot be replayed
-        self.script = Script()
+        self.script = Script(self._printed)
         self.state, self.tensors, self.watcher = State(self), Tensors(self), Watcher(self)
         self.signatures: list[tuple[Signature, int]] = []  # those with symbols, and their arities
         self.scalars: dict[Node, Any] = {}
@@ -73,12 +74,14 @@ class Trace:
             f"{mode}.enabled is {enabled}", f"gradients are {'on' if MODE.enabled else 'off'}"
         )
         self.script.require(
-            f"(True if {inferring} and {mode}.inference else False) is {inference} and {default}() is {dtype} "
-            f"and {settings}.static == {static}",
+            f"(True if {inferring} and {mode}.inference else False) is {inference} "
+            f"and {default}() is {dtype} and {settings}.static == {static}",
             "inference mode, static_shapes and the default dtype are as they were",
         )
         if casting.present():
-            self.script.require(f"{self.script.constant(casting.present)}() == {casts}", "autocast is the same")
+            self.script.require(
+                f"{self.script.constant(casting.present)}() == {casts}", "autocast is the same"
+            )
         else:
             table, present = map(self.script.constant, (casting.CASTING, casting.present))
             self.script.require(f"not ({table} and {present}())", "autocast is off")
@@ -155,6 +158,23 @@ class Trace:
     def reads(self, node: Node) -> None:
         if not (node.sig.op is LEAF and node in self.uploads and self.uploads[node] is None):
             self.give_up("it reads a tensor's values in Python")
+
+    def _printed(self) -> None:
+        frame: Any = sys._getframe(2)
+        while frame.f_code.co_name == "__repr__" and in_engine(frame.f_code):
+            frame = frame.f_back
+        if not in_engine(frame.f_code):  # the engine words some errors before it knows that it needs them
+            self.refuse("it turns a size into text", frame)
+
+    def integers(self, x: Tensor) -> Any:
+        """The values of an input that give a ragged tensor its rows. Each replay reads its own."""
+        store = self.tensors.stores.get(x._cell)  # type: ignore[arg-type]
+        found = next((found for found in self.tensors.inputs if found.tensor is x), None)
+        if not (found and store) or store.is_written or x._view is not found.given.get("_view"):
+            return peek(x)
+        node, view = store.stand_in.inputs[0], found.before.get("_view")
+        array = self.aside(host_array, view.of(node) if view else node).copy()
+        return self.script.traced(f"{self.script.constant(peek)}({found.name})", array)
 
     def check_length(self) -> None:
         if CLOCK.now - self.began > MOST_OPS:

@@ -12,6 +12,7 @@ from typing import Any
 
 from lissom.handles.tensor import Tensor
 from lissom.shapes.proxy import Traced
+from lissom.shapes.symint import SymInt
 from lissom.tracing import code as codes
 
 _BUILTINS = """
@@ -69,13 +70,26 @@ def _length(value: Any) -> Any:
     return value._script.apply(len, value) if type(value) is Traced else len(value)
 
 
+class _Typing(type):
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        is_stand_in = len(args) == 1 and type(args[0]) in (SymInt, Traced)
+        return args[0].__class__ if is_stand_in else type(*args, **keywords)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, type)
+
+
+# While a trace runs, these stand before the built-ins in the modules that it passes through.
+SHADOWS = {"len": _length, "type": _Typing("type", (), {})}
+
+
 class Watcher:
     def __init__(self, trace: Any) -> None:
         self.trace = trace
         self.watched: dict[int, types.CodeType] = {}
         self.quiet: dict[int, types.CodeType] = {}
         self.nested: set[int] = set()  # the code of functions that the watched ones may define
-        self.shadowed: list[dict[str, Any]] = []
+        self.shadowed: list[tuple[dict[str, Any], str]] = []
         self.previous: Any = None
         self.started = False
 
@@ -103,9 +117,9 @@ class Watcher:
 
     def unshadow(self) -> None:
         while self.shadowed:
-            names = self.shadowed.pop()
-            if names.get("len") is _length:
-                del names["len"]
+            names, name = self.shadowed.pop()
+            if names.get(name) is SHADOWS[name]:
+                del names[name]
 
     def safely(self, step: Any, *args: Any) -> None:
         try:
@@ -126,7 +140,7 @@ class Watcher:
             elif frame.f_globals.get("__name__") == "lissom.autograd.engine":
                 self.trace.tensors.differentiated()
             elif frame.f_globals.get("__name__", "").startswith(("lissom.ops.", "lissom.nested.")):
-                self.shadow(frame)
+                self.shadow(frame, "len")
         elif not codes.is_about_types(code):
             if id(code) not in state.functions and id(code) not in self.nested:
                 if not codes.is_library(code) or id(frame.f_back.f_code) in self.watched:
@@ -137,14 +151,16 @@ class Watcher:
             self.watched[id(code)] = code
             self.nested.update(id(part) for part in code.co_consts if isinstance(part, types.CodeType))
             state.enter(code, frame.f_globals)
-            self.shadow(frame)
+            self.shadow(frame, "len")
+            if code.co_filename == "<string>" or not codes.is_library(code):
+                self.shadow(frame, "type")
         self.quiet[id(code)] = code
 
-    def shadow(self, frame: Any) -> None:
+    def shadow(self, frame: Any, name: str) -> None:
         names = frame.f_globals
-        if "len" in frame.f_code.co_names and "len" not in names and self.trace.script.open:
-            names["len"] = _length
-            self.shadowed.append(names)
+        if name in frame.f_code.co_names and name not in names and self.trace.script.open:
+            names[name] = SHADOWS[name]
+            self.shadowed.append((names, name))
 
     def called(self, frame: Any, native: Any) -> None:
         if native is print:  # sizes stay symbolic, so that they print as expressions
