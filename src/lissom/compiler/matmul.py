@@ -61,6 +61,9 @@ def kernels(
             for part in (1, 2)
         )
         return [replace(coarse, finer=fine)]
+    if _better_swapped(dot, *found, target):
+        dot, found = expr.rebuild(dot, dot.args[::-1], dot.index, dot.detail), found[::-1]
+        store = _with_dot(store, dot)
     tile = _tile(dot, *found, target)
     pieces = _pieces(dot, axes, found, tile, target)
     if pieces == 1:
@@ -92,6 +95,15 @@ def _fewest_axes(store: Store, addressing: Addressing) -> tuple[Axes, Store]:
             store = store.substituted(substitution)
     merged_axes, (merged,) = transforms.merge(axes, [store])
     return (merged_axes, merged) if sides(_dot_of(merged), merged_axes) else (axes, store)
+
+
+def _better_swapped(dot: Expr, row: Axis, column: Axis, target: Target) -> bool:
+    """Only the first operand is transposed as it is copied, so it should be the narrower."""
+    if dot.index or not (isinstance(row.extent, int) and isinstance(column.extent, int)):
+        return False
+    left = operands.stored(dot.args[0])
+    lies_alike = left and algebra.stride(left.index[0], row) == 1 and not operands.is_packed(dot.args[1])
+    return bool(lies_alike) and column.extent < min(row.extent, 3 * target.columns)
 
 
 def _tile(dot: Expr, row: Axis, column: Axis, target: Target) -> tuple[Int, int]:

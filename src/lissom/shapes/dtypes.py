@@ -91,7 +91,7 @@ class QuantizedType(dtype):
             f"this operation does not take {self}; quantize_per_tensor() leads to it, and dequantize() back"
         )
 
-    category = numpy = compute = lowest = highest = property(refuse)  # type: ignore[assignment]
+    category = numpy = compute = lowest = highest = property(refuse)
 
 
 QUANTIZED = {f"q{held.name}": QuantizedType(f"q{held.name}", held) for held in (int8, uint8, int32)}

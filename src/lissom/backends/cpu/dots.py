@@ -148,7 +148,7 @@ class Dots(Sweeps):
 
         if not run:
             return self._feed(steps, sides, step, zeros, site, fetch)
-        short, sums_load = self.machine.bytes == "short", sides.pop()
+        short, sums_load = self.machine.byte_dots == "short", sides.pop()
 
         def one_run(inner: Site, totals: Carried) -> Carried:
             start = []
@@ -180,11 +180,11 @@ class Dots(Sweeps):
 
     def _multiply_add(self, a: Value, b: Value, total: Value) -> Value:
         """`total`, plus in each of its lanes the products of the lanes of `a` and `b` that lie there."""
-        if self.machine.bytes == "signed":
+        if self.machine.byte_dots == "signed":
             return total._replace(
                 name=self.call(total.type, "llvm.aarch64.neon.sdot.v4i32.v16i8", total, a, b)
             )
-        if self.machine.bytes == "offset":
+        if self.machine.byte_dots == "offset":
             name = f"llvm.x86.avx512.{'vpdpwssd' if a.dtype is int16 else 'vpdpbusd'}.{32 * self.lanes}"
             return total._replace(
                 name=self.call(total.type, name, total, self.bitcast(a, int32), self.bitcast(b, int32))

@@ -36,7 +36,7 @@ class Machine:
         return self.registers // 8
 
     @property
-    def bytes(self) -> str | None:
+    def byte_dots(self) -> str | None:
         """How it multiplies bytes, as `Target.bytes` puts it."""
         if self.has("dotprod"):
             return "signed"
@@ -58,7 +58,7 @@ class Machine:
             queries=16,
             keys=96,
             pairs=self.has({4: "sse2", 8: "avx2", 16: "avx512bw"}[self.lanes]),
-            bytes=self.bytes,
+            bytes=self.byte_dots,
         )
 
     def compile(self, source: str) -> bytes:
