@@ -11,7 +11,7 @@ demo: .venv/.has-models
 test: .venv/.has-test
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
-lint: .venv/.has-models .venv/.has-lint
+lint: .venv/.has-models .venv/.has-lint docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

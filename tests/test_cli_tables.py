@@ -96,3 +96,8 @@ def test_mistakes_get_one_line_before_the_model_loads(capfd, name, data, options
     (message,) = capfd.readouterr().err.splitlines()
     assert cause in message
     assert Path("out.parquet").read_text() == "earlier" and sorted(os.listdir()) == [name, "out.parquet"]
+
+
+def test_quantized_embeddings_are_close(embedder):
+    assert embed("in.csv", CSV, "--column text --quantize int16", "out.npy") == 0
+    assert 0 < np.abs(np.load("out.npy") - embedder.encode(TEXTS)).max() < 1e-3

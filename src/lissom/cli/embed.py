@@ -153,9 +153,7 @@ def _load_model(name: str, device: str, dtype: str, quantize: str | None) -> Emb
         from lissom.models import CheckpointError, Embedder
 
         try:
-            return Embedder.from_pretrained(
-                name, device, getattr(ls, dtype), **({"quantize": quantize} if quantize else {})
-            )
+            return Embedder.from_pretrained(name, device, getattr(ls, dtype), quantize)
         except CheckpointError as error:
             raise CommandError(str(error)) from error
 
