@@ -1,6 +1,7 @@
 """Lissom: tensors for data whose shapes change, recorded lazily, fused, and compiled once for all sizes."""
 
 import math as _math
+import sys as _sys
 from typing import TYPE_CHECKING, Any
 
 from lissom import amp, autograd, cuda, func, linalg, nested, ops, sparse
@@ -15,7 +16,7 @@ from lissom.autograd import (
 from lissom.counting import counters
 from lissom.cuda import OutOfMemoryError
 from lissom.handles.tensor import Size, Tensor
-from lissom.inspection import profile
+from lissom.inspection import RecompileWarning, explain, profile, source_lines
 from lissom.ops import return_types
 from lissom.runtime.budget import eager
 from lissom.runtime.devices import backend, get_num_threads, set_num_threads
@@ -26,6 +27,7 @@ from lissom.shapes.devices import device
 from lissom.shapes.dtypes import dtype
 from lissom.shapes.formats import layout, memory_format
 from lissom.shapes.strides import StorageInfo
+from lissom.summaries import describe as _describe
 
 __version__ = "0.1.0"
 
@@ -36,19 +38,24 @@ globals().update(_dtypes.BY_NAME)
 globals().update(_dtypes.SHORT_NAMES)
 globals().update(_formats.BY_NAME)
 
-from lissom import nn, optim, utils  # noqa: E402  (they are written with the names above)
+from lissom import distributed, nn, optim, utils  # noqa: E402  (they are written with the names above)
 from lissom.nn.quantized import quantize  # noqa: E402
 from lissom.serialization import load, save  # noqa: E402
 from lissom.tracing import compile  # noqa: E402
 
+_describe(_sys.modules[__name__], Tensor, nn.functional)
+
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    from lissom.functions import *  # noqa: F403  (a stub, which `make stubs` writes)
 
     __getattr__: Callable[[str], Any]  # a `def` is resolved too late for the modules that import this one
 
 
 __all__ = [
     "OutOfMemoryError",
+    "RecompileWarning",
     "Size",
     "StorageInfo",
     "Tensor",
@@ -59,9 +66,11 @@ __all__ = [
     "counters",
     "cuda",
     "device",
+    "distributed",
     "dtype",
     "eager",
     "enable_grad",
+    "explain",
     "func",
     "get_num_threads",
     "inference_mode",
@@ -81,6 +90,7 @@ __all__ = [
     "save",
     "set_grad_enabled",
     "set_num_threads",
+    "source_lines",
     "sparse",
     "static_shapes",
     "utils",

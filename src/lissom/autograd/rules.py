@@ -13,7 +13,7 @@ from lissom.graph.layout import iota
 from lissom.graph.node import Node, Op, const
 from lissom.graph.partials import sign
 from lissom.graph.reductions import ATTEND, MIX
-from lissom.ops import extremes, losses, normalization, pooling
+from lissom.ops import extremes, joining, losses, normalization, pooling
 from lissom.ops.pointwise import sigmoid_of
 from lissom.ops.promotion import Formula
 from lissom.ops.reductions import Reduction, average, softmax_of, total
@@ -121,8 +121,6 @@ def _max_pool(op: Op, attrs: Any, _: Shape, which: int, g: Node, x: Node) -> Nod
 @_rule(Op, "select")
 def _select(op: Op, attrs: Any, values: Shape, which: int, g: Node, x: Node) -> Node | None:
     dim, from_end = attrs
-    if dim == 0 and x.type.ragged:
-        return None
     place = windows.window_start(x, dim, values[0], from_end, len(x.shape))
     return iota(x.shape, dim).eq(place).where(_with_dims(g, (dim,)), 0.0)
 
@@ -138,7 +136,8 @@ def _slice(op: Op, attrs: Any, values: Shape, which: int, g: Node, x: Node) -> N
 
 @_rule(Op, "cat")
 def _cat(op: Op, dim: int, _: Shape, which: int, g: Node, *parts: Node) -> Node:
-    shape, start = parts[which].shape, layout.size(sum(part.shape[dim] for part in parts[:which]))
+    shape = (*g.shape[:dim], parts[which].shape[dim], *g.shape[dim + 1 :])
+    start = joining.starts(parts, dim)[which]
     return layout.gather_along(g, dim, shape, iota(shape, dim) + start, trusted=True, once=True)
 
 

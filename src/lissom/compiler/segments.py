@@ -15,6 +15,7 @@ from lissom.compiler.addressing import Addressing, Table
 from lissom.compiler.expr import REDUCTIONS, Array, Axis, Expr, Rewrite
 from lissom.compiler.grouping import shared_depth
 from lissom.compiler.ir import Kernel, Loop, Statement, Store
+from lissom.compiler.listing import subscript
 from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Int, Substitution
 from lissom.shapes.dtypes import int32
@@ -32,6 +33,12 @@ def _is_thin(reduction: Expr, own: Sequence[Axis]) -> bool:
     """Whether it reduces a row to one number, and reads one number for each element."""
     along = reduction.detail[1]
     return bool(along.ragged) and reduction.free.isdisjoint(own) and not _reductions(reduction.args[0])
+
+
+def _looks_up(reduction: Expr) -> bool:
+    """Whether its terms are read at loaded indices. A whole head of those costs more than a plain loop."""
+    found = (subscript(*part.index) for part in expr.walk(*reduction.args) if part.kind == "load")
+    return any(part and reduction.detail[1] in part.free for part in found)
 
 
 class _Block:
@@ -165,7 +172,7 @@ def kernel(stores: Sequence[Store], private: set[Array], work: Int, addressing: 
         array, index = rehoused(store.array, store.index)
         store = addressing.flatten(Store(array, store.axes[1:], index, moving.expr(store.value)))
         for part in _reductions(store.value):
-            if _is_thin(part, store.axes):
+            if _is_thin(part, store.axes) and not _looks_up(part):
                 store = replace(store, value=expr.swapped(store.value, part, block.reduced(part)))
         if store.axes and store.axes[0].ragged:
             block.for_elements(store)

@@ -13,9 +13,10 @@ from functools import partial
 
 from lissom.backends.cpu import vectorise
 from lissom.backends.cpu.builder import Carried, Integer, Value, scalar_type
+from lissom.backends.cpu.lookups import Lookups
 from lissom.backends.cpu.machine import Machine
 from lissom.backends.cpu.memory import ZEROS
-from lissom.backends.cpu.transposes import Crossing, Transposes, crossing
+from lissom.backends.cpu.transposes import Crossing, crossing
 from lissom.backends.cpu.values import Site
 from lissom.compiler import expr
 from lissom.compiler.expr import Array, Axis, Expr
@@ -44,7 +45,7 @@ def source(listing: Listing, machine: Machine) -> str:
     return "\n".join([ZEROS, head, "entry:", *writer.lines, "ret void", "}", *writer.declarations])
 
 
-class _Writer(Transposes):
+class _Writer(Lookups):
     def write(self, listing: Listing) -> None:
         site = Site({})
         for number, parameter in enumerate(listing.parameters):
@@ -155,6 +156,7 @@ class _Writer(Transposes):
         return []
 
     def _store(self, store: Store, site: Site) -> Carried:
+        self.fetch_ahead(store.array, store.index, site)
         values = self.values(store.value, site)
         masks = self.masks(store.array, store.index, store.mask, site, storing=True)
         for place, value, mask in zip(
