@@ -101,6 +101,7 @@ def main():
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop early after this long")
+    parser.add_argument("--patience", type=float, default=300, help="seconds after which a program hangs")
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument(
         "--guard", choices=["start", "end"], help="put a guard page at that end of each buffer"
@@ -117,6 +118,7 @@ def main():
     deadline, refusals, ran, failed = time.monotonic() + options.seconds, Counter(), 0, 0
     seeds = range(options.start, options.start + options.count)
     for seed in itertools.takewhile(lambda _: time.monotonic() < deadline, seeds):
+        faulthandler.dump_traceback_later(options.patience, exit=True)
         case, refused = draw(seed)
         refusals.update(re.sub(r"-?\d+", "_", line)[:170] for line in refused)
         if options.show:

@@ -191,7 +191,7 @@ def check(case, mode, expected=None):
             results = (
                 dict(zip(VARIABLE.findall(case.lines[-1]), program(*inputs.values()), strict=True)) | inputs
             )
-            if together:
+            if together and results:
                 ls.sync(*results.values())
             for name, value in wanted.items():
                 _compare(name, results[name], value)

@@ -53,7 +53,7 @@ class _Blanks(dict):
                 {"n": [1, 2, 3], "i": [0, 0, 1, -1, -2], "c": [0, 1, 2, -1, 0.5, -0.25, 1.5]}[blank]
             )
         if blank == "ids":
-            return self.new_input("integers", rng.choice(["b", 1, 5]))
+            return self.new_input("integers", rng.choice(["a + 1", 1, 5]))
         if blank == "table":
             return self.new_input("dense", 7, rng.choice([1, 5, 16]))
         width = drawing.width(self["x"])
