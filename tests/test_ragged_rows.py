@@ -146,6 +146,24 @@ def test_changing_batches_compile_nothing():
         work([9, 0, 0, 3, 1])
 
 
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda x: ls.cat([x[:, :2], x[:, -1:]], 1).amax(1),
+        lambda x: ls.cat([x, x[1:]]) - 1,
+        lambda x: nested.from_padded(x.to_padded_tensor(0) + 10, x.lengths()) * x,
+        lambda x: nested.narrow(x.to_padded_tensor(0), 1, 0, x.lengths()).sum(1),
+        lambda x: nested_tensor_from_jagged(x.values() * 2, x.offsets()) - x,
+    ],
+)
+def test_compiled_structure_replays_for_new_lengths(work):
+    compiled, before = ls.compile(work), ls.counters().traces
+    for lengths in ([3, 0, 2], [2, 4], [5, 0, 1, 2]):
+        x = nested.arange(lengths).float() + 1
+        assert compiled(x).tolist() == work(x).tolist()
+    assert ls.counters().traces == before + 1
+
+
 def test_offsets_with_gaps(mode):
     values = ls.arange(8.0)
     x = nested_tensor_from_jagged(values, [5, 0, 3, 8], [2, 3, 0])

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from lissom.graph import layout
+from lissom.graph import layout, origins
 from lissom.graph.layout import ARRANGE, EXPAND, GATHER, IOTA, PACK, POSITIONS, PUT, RESHAPE, UNPACK, iota
 from lissom.graph.node import ELEMENTWISE, LEAF, Node, leaf, topological, type_of
 from lissom.graph.reductions import CHECKED, MATMUL, REDUCE, TILED
@@ -76,6 +76,8 @@ class WithoutNesting:
         self._held: dict[Node, tuple[Node, Any]] = {}  # each node's new form, and what that is flat in
         for node in topological(roots):
             self._held[node] = self._rewrite(node)
+            if node.data is not None and node.op not in origins.UNMARKED:
+                origins.mark(self.stored(node), node.data)
 
     def stored(self, node: Node) -> Node:
         return self._held[node][0]

@@ -8,7 +8,6 @@ from lissom.graph import layout
 from lissom.graph.layout import Result, iota
 from lissom.graph.node import Node, Op, Type
 from lissom.shapes import sizes
-from lissom.shapes.dtypes import dtype
 from lissom.shapes.sizes import Shape
 
 
@@ -36,7 +35,7 @@ def dependents(shape: Shape, dim: int) -> list[int]:
     return [other for other in sizes.ragged_dims(shape) if shape[other].depth > dim]
 
 
-def _replaced(x: Type, start: int, stop: int, values: Shape) -> tuple[dtype, Shape]:
+def _replaced(x: Type, start: int, stop: int, values: Shape) -> Result:
     """`values` are the sizes in place of dimensions `start` to `stop`, then those of their dependents."""
     later = [dim for dim in dependents(x.shape, start) if dim >= stop]
     count = len(values) - len(later)
@@ -47,8 +46,12 @@ def _replaced(x: Type, start: int, stop: int, values: Shape) -> tuple[dtype, Sha
     return x.dtype, shape
 
 
+def _regroup_shape(attrs: tuple[int, int], values: Shape, x: Type) -> Result:
+    return _replaced(x, attrs[0], attrs[1], values)
+
+
 def _regroup(attrs: tuple[int, int], values: Shape, x: Node) -> Node:
-    (start, stop), shape = attrs, _replaced(x.type, *attrs, values)[1]
+    (start, stop), shape = attrs, _regroup_shape(attrs, values, x.type)[1]
     rank, end = len(shape), stop + len(shape) - len(x.shape)
     places = [iota(shape, dim) for dim in range(rank)]
     places[start:end] = split_place(
@@ -58,7 +61,7 @@ def _regroup(attrs: tuple[int, int], values: Shape, x: Node) -> Node:
 
 
 # A reshape of each row. `attrs` is the range of dimensions to replace, and `_replaced` reads `sizes`.
-REGROUP = Op("regroup", lambda attrs, values, x: _replaced(x, *attrs, values), _regroup, cheap=True)
+REGROUP = Op("regroup", _regroup_shape, _regroup, cheap=True)
 
 
 def _pick_shape(attrs: tuple[int, bool], values: Shape, x: Type) -> Result:
@@ -84,7 +87,7 @@ def _runs_shape(_: None, values: Shape, x: Type) -> Result:
 
 def _runs(_: None, values: Shape, x: Node) -> Node:
     shape = _runs_shape(None, values, x.type)[1]
-    _, within, *rest = (iota(shape, dim) for dim in range(len(shape)))
+    within, *rest = (iota(shape, dim) for dim in range(1, len(shape)))
     return layout.gather(x, shape, [layout.length(values[0], len(shape)) + within, *rest], trusted=True)
 
 

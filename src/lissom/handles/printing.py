@@ -153,7 +153,8 @@ def _ragged_body(x: Tensor, indent: int) -> str:
         (cut,), parts = _cuts((stop - start,), count), list[Any]()
         for row in _ends(stop - start, cut):
             if depth < len(outer):
-                parts.append(outline(*outer[depth].offsets()[start + row :][:2].tolist(), depth + 1))
+                first, last = outer[depth].offsets()[start + row :][:2].tolist()
+                parts.append(outline(first, last, depth + 1))
             else:
                 parts.append(len(chosen))
                 chosen.append(start + row)

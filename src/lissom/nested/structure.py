@@ -20,6 +20,7 @@ from lissom.shapes import limits, sizes
 from lissom.shapes.dtypes import bool_, int64
 from lissom.shapes.ragged import Ragged, Table, from_lengths
 from lissom.shapes.sizes import Shape
+from lissom.shapes.traced import current_trace, traceable
 
 _LENGTHS = Op(
     "lengths",
@@ -59,7 +60,10 @@ def integers(name: str, data: Any) -> Table:
     """A copy of one-dimensional integers, which no later write can change."""
     if isinstance(data, Tensor) and data.is_nested:
         raise ValueError(f"{name} must be integers in one dimension, not a ragged tensor")
-    array = peek(data) if isinstance(data, Tensor) else np.asarray(data)
+    trace = current_trace()
+    array = (
+        (trace.integers if trace else peek)(data) if isinstance(data, Tensor) else traceable(np.asarray, data)
+    )
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise ValueError(
             f"{name} must be integers in one dimension, not {array.dtype} of shape {list(array.shape)}"

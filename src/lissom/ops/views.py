@@ -17,6 +17,7 @@ from lissom.ops.registry import F, also_named, method, numpy_names, public
 from lissom.shapes import dtypes, sizes, strides
 from lissom.shapes.memo import MEMO, remember
 from lissom.shapes.sizes import Shape, wrap_dim
+from lissom.shapes.symint import surely_equal
 
 
 def viewed(x: Tensor, rule: Callable[..., View | None], *args: Any) -> Any:
@@ -143,10 +144,9 @@ def _expand(view: View, wanted: Shape) -> View:
     steps, padded = [0] * len(shape), strides.padded(shape)
     for dim in reversed(range(len(shape))):
         if dim >= extra:
-            steps[dim] = (
-                view.strides[dim - extra] if shape[dim] == old[dim - extra] or old[dim - extra] != 1 else 0
-            )
-        elif shape[dim] == 1 and old:
+            was = old[dim - extra]  # a traced size that happens to be 1 must not tie the trace to that
+            steps[dim] = view.strides[dim - extra] if surely_equal(shape[dim], was) or was != 1 else 0
+        elif surely_equal(shape[dim], 1) and old:
             steps[dim] = steps[dim + 1] * padded[dim + 1]
     return view.then(
         layout.EXPAND, None, shape, tuple(steps), exact=sizes.ragged_dims(shape) == view.type.ragged

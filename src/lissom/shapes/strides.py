@@ -8,7 +8,7 @@ from typing import Any
 
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.sizes import Shape, longest, storage_order
-from lissom.shapes.symint import sym_max
+from lissom.shapes.symint import surely_equal, sym_max
 
 Strides = tuple[Any, ...]
 
@@ -105,6 +105,10 @@ def span(shape: Shape, strides: Strides) -> int:
 def view_strides(shape: Shape, strides: Strides, new_shape: Shape) -> Strides | None:
     """The strides of a reshape that moves no data, or None if it needs a copy."""
     old, new = padded(shape), padded(new_shape)
+    # Asking about a batch whose size is not known would compute it, or tie a trace to it.
+    if old and new and type(old[0]) is not int and surely_equal(old[0], new[0]):
+        rest = view_strides(old[1:], strides[1:], new[1:])
+        return None if rest is None else (strides[0], *rest)
     if not old or 0 in old:
         return strides if old == new else dense_strides(new)
     # Runs of dimensions that are contiguous among themselves, innermost first, as [elements, stride].
