@@ -106,12 +106,15 @@ def test_writes_reach_the_base():
         q.view(-1)[2:7].fill_(0.72)
         q[0] = q[3].clone()
     assert_same(*pair)
+    assert_same(*(q.as_strided((2, 2), (1, 4), 1) for q in pair))
+    assert pair[0].t()[1].is_alias_of(pair[0]) and pair[0].t()[1]._base is pair[0]
 
 
 def test_ragged():
     rows = [torch.randn(1, n, 2) for n in (3, 0, 1)]
     q = ls.quantize_per_tensor(ours(rows), 0.1, 3, ls.qint8)
     expected = [per_tensor(row[0])[1].dequantize().tolist() for row in rows]
+    assert q.lengths().tolist() == [3, 0, 1] and q.values().shape == (4, 2) and q.values().is_quantized
     assert q.is_nested and q.dequantize().tolist() == expected and q[2].dequantize().tolist() == expected[2]
 
 

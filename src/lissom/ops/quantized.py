@@ -38,6 +38,7 @@ class QuantizedTensor(Tensor):
     def _type(self) -> Type:  # type: ignore[override]
         return type_of(self._quantizer.dtype, self._integers._type.shape, self._integers.device)
 
+    _version = property(lambda self: self._integers._version)
     is_lazy = property(lambda self: self._integers.is_lazy)
 
     def _parts(self) -> tuple[Tensor, ...]:
@@ -89,6 +90,19 @@ class QuantizedTensor(Tensor):
         alike = isinstance(other, QuantizedTensor) and self._quantizer == other._quantizer
         return alike and self._integers.equal(other._integers)
 
+    def is_alias_of(self, other: Tensor) -> bool:
+        return isinstance(other, QuantizedTensor) and self._integers.is_alias_of(other._integers)
+
+    def as_strided(self, *args: Any, **options: Any) -> QuantizedTensor:
+        quantizer = self._expect("as_strided", False)
+        return self._view_of(self._integers.as_strided(*args, **options), quantizer)
+
+    def _view_of(self, integers: Tensor, quantizer: Quantizer) -> QuantizedTensor:
+        result = QuantizedTensor(integers, quantizer)
+        if integers._base is not None:
+            result._base = self if self._base is None else self._base
+        return result
+
     def _viewed(self, view: Callable[[Tensor], Any]) -> Any:
         """The tensor, or the tuple of them, whose integers `view` picks."""
         integers, old = view(self._integers), self._quantizer
@@ -102,7 +116,7 @@ class QuantizedTensor(Tensor):
             shape = [-1 if dim == old.axis else 1 for dim in range(self.ndim)]
             scales = view(old.scale.view(shape).expand(self.shape))
             quantizers = [_following(old, part) for part in (scales if many else [scales])]
-        results = tuple(map(QuantizedTensor, parts, quantizers))
+        results = tuple(map(self._view_of, parts, quantizers))
         return results if many else results[0]
 
     def to(self, *args: Any, **options: Any) -> QuantizedTensor:
@@ -132,7 +146,7 @@ class QuantizedTensor(Tensor):
     def copy_(self, other: Any, non_blocking: bool = False) -> QuantizedTensor:
         """Writes floats, rounded by the quantizer. Given its like, a base takes that one's quantizer."""
         alike = isinstance(other, QuantizedTensor) and (other.dtype, other.shape) == (self.dtype, self.shape)
-        if alike and (self._integers._base is None or other._quantizer == self._quantizer):
+        if alike and (self._base is None or other._quantizer == self._quantizer):
             self._integers.copy_(other._integers)
             self._quantizer = other.to(self.device)._quantizer
         else:
@@ -163,12 +177,14 @@ class QuantizedTensor(Tensor):
             parameters = (
                 f"scale={self.q_per_channel_scales()},\n       zero_point={own.zero_point}, axis={own.axis}"
             )
-        return (
-            f"{repr(self.dequantize())[:-1]}, size={tuple(self.shape)}, dtype={self.dtype},\n"
-            f"       quantization_scheme={own.qscheme}, {parameters})"
-        )
+        values = repr(self.dequantize())[:-1]
+        size = "" if "size=" in values else f", size={tuple(self.shape)}"
+        return f"{values}{size}, dtype={self.dtype},\n       quantization_scheme={own.qscheme}, {parameters})"
 
     __str__ = __repr__
+
+    def __format__(self, spec: str) -> str:
+        return format(self.dequantize(), spec) if spec or not self.ndim else repr(self)
 
 
 def _following(old: Quantizer, scales: Tensor) -> Quantizer:
@@ -204,7 +220,7 @@ def _as_copy(name: str) -> None:
 
 
 def _as_view(name: str) -> None:
-    if isinstance(getattr(Tensor, name), property):
+    if isinstance(getattr(Tensor, name, None), property):
         setattr(QuantizedTensor, name, property(lambda self: self._viewed(lambda x: getattr(x, name))))
         return
 
@@ -252,10 +268,19 @@ _VIEWS += [
     "unsqueeze",
 ]
 _VIEWS += ["expand", "expand_as", "broadcast_to", "narrow", "select", "diagonal", "unfold", "index_select"]
-_VIEWS += ["split", "chunk", "tensor_split", "unbind"]
+_VIEWS += ["split", "chunk", "tensor_split", "unbind", "values"]
 _COPIES = ["clone", "contiguous", "detach"]
 
-for _name in ("_layout", "stride", "storage_offset", "is_contiguous", "storage_info", "data_ptr"):
+for _name in (
+    "_layout",
+    "stride",
+    "storage_offset",
+    "is_contiguous",
+    "storage_info",
+    "data_ptr",
+    "lengths",
+    "offsets",
+):
     _on_integers(_name)
 for _name in _COPIES:
     _as_copy(_name)
@@ -343,5 +368,5 @@ def dequantize(input: Any) -> Any:
     return input.dequantize()
 
 
-for _name in FUNCTIONS.keys() & {*_VIEWS, *_COPIES, "equal"}:
+for _name in FUNCTIONS.keys() & {*_VIEWS, *_COPIES, "equal", "as_strided"}:
     _through_method(_name)
