@@ -184,6 +184,8 @@ def test_groups_keep_their_order(count):
     assert values.grad[:, 1].tolist() == keys.tolist()
     with pytest.raises(IndexError, match=r"keys\[1\] names row 2"):
         nested.group_by(ls.ones(2), [0, 2], 2)
+    with pytest.raises(RuntimeError, match="3 values, but 2 keys"):
+        nested.group_by(ls.ones(3), [0, 1], 2)
 
 
 def test_map(mode):

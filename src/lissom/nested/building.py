@@ -17,10 +17,11 @@ from lissom.handles.cell import upload
 from lissom.handles.recording import operand, record
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.view import View
-from lissom.nested.structure import from_padded, integers, size_behind, size_from
+from lissom.nested.structure import from_padded, size_behind, size_from
 from lissom.ops import indexing, joining, levels, views
 from lissom.ops.creation import ARANGE, as_tensor, needing_grad, placement, to_array
 from lissom.ops.registry import check_tensor
+from lissom.ops.tables import integers
 from lissom.shapes import dtypes, formats, sizes
 from lissom.shapes.ragged import Ragged, Table, derive, from_lengths
 from lissom.shapes.sizes import Shape

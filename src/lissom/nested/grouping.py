@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,13 +11,15 @@ from lissom.graph import layout
 from lissom.graph.node import Node, Op
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
-from lissom.nested.structure import integers, size_from
+from lissom.nested.structure import size_from
 from lissom.ops import indexing, levels, views
 from lissom.ops.creation import tensor
 from lissom.ops.registry import check_tensor
+from lissom.ops.tables import integers
 from lissom.shapes import formats, sizes
 from lissom.shapes.ragged import MOST, Ragged, Table, derive
 from lissom.shapes.sizes import Dim, Shape
+from lissom.shapes.traced import traceable
 
 
 def _per_row(name: str, value: Any, rows: int) -> Dim:
@@ -86,6 +87,17 @@ def _stable_order(keys: Table, count: int) -> Table:
     return order
 
 
+def _group_sizes(keys: Table, count: int | None) -> Table:
+    if count is not None and count < 0:
+        raise ValueError(f"group_by: count cannot be negative, but is {count}")
+    low, high = int(keys.min(initial=0)), int(keys.max(initial=-1))
+    count = high + 1 if count is None else count
+    if low < 0 or high >= count:
+        place = ((keys < 0) | (keys >= count)).argmax()
+        raise IndexError(f"group_by: keys[{place}] names row {keys[place]}, but there are {count} rows")
+    return np.bincount(keys, minlength=count)
+
+
 def group_by(values: Tensor, keys: Any, count: int | None = None) -> Tensor:
     """`count` rows, of which row `k` holds the `values[i]` with `keys[i] == k`, in their order.
 
@@ -98,17 +110,8 @@ def group_by(values: Tensor, keys: Any, count: int | None = None) -> Tensor:
             f"group_by needs a dense tensor with a dimension 0, not shape {list(values.shape)}"
         )
     table = integers("keys", keys)
-    if len(table) != len(values):
-        raise RuntimeError(f"group_by: there are {len(values)} values, but {len(table)} keys")
-    low, high = int(table.min(initial=0)), int(table.max(initial=-1))
-    count = high + 1 if count is None else operator.index(count)
-    if count < 0:
-        raise ValueError(f"group_by: count cannot be negative, but is {count}")
-    if low < 0 or high >= count:
-        place = ((table < 0) | (table >= count)).argmax()
-        raise IndexError(f"group_by: keys[{place}] names row {table[place]}, but there are {count} rows")
-    order = tensor(_stable_order(table, count), device=values.device)
-    size = Ragged(np.bincount(table, minlength=count))
+    size = Ragged(traceable(_group_sizes, table, count if count is None else sizes.as_size(count)))
+    order = tensor(traceable(_stable_order, table, size.rows), device=values.device)
     return record(layout.UNPACK, None, (size,), record(_PERMUTED, None, (), values, order))
 
 

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from lissom.graph import layout, lines
 from lissom.graph.layout import Result, iota
 from lissom.graph.node import Node, Op, Type, const
-from lissom.handles.reading import peek
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.handles.view import View
 from lissom.ops import levels, views
 from lissom.ops.creation import parse_shape
 from lissom.ops.registry import check_tensor, method
+from lissom.ops.tables import integers
 from lissom.shapes import limits, sizes
 from lissom.shapes.dtypes import bool_, int64
-from lissom.shapes.ragged import Ragged, Table, from_lengths
+from lissom.shapes.ragged import Ragged, from_lengths
 from lissom.shapes.sizes import Shape
-from lissom.shapes.traced import current_trace, traceable
 
 _LENGTHS = Op(
     "lengths",
@@ -54,21 +51,6 @@ def _ragged_size(name: str, x: Tensor, dim: int | None = None) -> Ragged:
     if not sizes.is_ragged(size):
         raise RuntimeError(f"{name}(): dimension {dim} of shape {list(x.shape)} is not ragged")
     return size
-
-
-def integers(name: str, data: Any) -> Table:
-    """A copy of one-dimensional integers, which no later write can change."""
-    if isinstance(data, Tensor) and data.is_nested:
-        raise ValueError(f"{name} must be integers in one dimension, not a ragged tensor")
-    trace = current_trace()
-    array = (
-        (trace.integers if trace else peek)(data) if isinstance(data, Tensor) else traceable(np.asarray, data)
-    )
-    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise ValueError(
-            f"{name} must be integers in one dimension, not {array.dtype} of shape {list(array.shape)}"
-        )
-    return array.astype(np.int64)
 
 
 def size_from(lengths: Any, name: str = "length") -> Ragged:

@@ -21,12 +21,14 @@ from lissom.handles.writes import write
 from lissom.ops import levels, masks
 from lissom.ops.masks import MASK_DTYPES
 from lissom.ops.scattering import Change
+from lissom.ops.tables import integers
 from lissom.ops.views import viewed
 from lissom.runtime.callers import call_site
 from lissom.shapes import sizes
 from lissom.shapes.dtypes import int64
-from lissom.shapes.ragged import Ragged, derive, from_lengths
+from lissom.shapes.ragged import Ragged, Table, derive, from_lengths
 from lissom.shapes.sizes import Shape
+from lissom.shapes.traced import traceable
 
 Picks = list[tuple[int, Tensor]]  # index tensors and masks, each with the first dimension that it indexes
 
@@ -60,26 +62,35 @@ def _place(dim: int, extents: Shape, rows: Node, places: Node) -> Node:
 _PLACE = Op("place", _place_shape, _place)
 
 
+def _reach(table: Table, dim: int) -> tuple[int, str]:
+    """The length that these indices need, and how to begin the error if it is lacking."""
+    low, high = int(table.min(initial=0)), int(table.max(initial=-1))
+    return max(
+        -low, high + 1
+    ), f"index {low if -low > high + 1 else high} is out of bounds for dimension {dim}"
+
+
+def _from_front(table: Table, size: int) -> Table:
+    needed, message = _reach(table, 0)
+    if needed > size:
+        raise IndexError(f"{message} with size {size}")
+    return table + (table < 0) * size
+
+
 def _rows(x: Tensor, dim: int, index: Tensor) -> Tensor:
     """A view of the rows that `index` names along `dim`, the same ones for each row above."""
-    size, table = x._type.shape[dim], peek(index.flatten()).astype(np.int64)
-    low, high = int(table.min(initial=0)), int(table.max(initial=-1))
-    worst = low if -low > high + 1 else high
-    message = f"index {worst} is out of bounds for dimension {dim}"
-    if dim:
-        if index.is_nested or index.ndim > 1:
-            raise RuntimeError(
-                f"indexing: dimension {dim} of a nested ragged tensor takes a vector of indices"
-            )
-        sizes.check_room(size, max(-low, high + 1), IndexError, f"{message} of")
-        count = derive(np.full, size.rows, len(table)).within(size.outer)
-        table = (table + (table < 0) * size.lengths[:, None]).reshape(-1)
-        return viewed(x, levels.picked, dim, from_lengths(table), count, False)
-    if max(-low, high + 1) > size:
-        raise IndexError(f"{message} with size {size}")
-    table = table + (table < 0) * size if low < 0 else table
-    rows = viewed(x, levels.picked, 0, Ragged(table), len(table), False)
-    return rows if index.ndim == 1 else viewed(rows, levels.divided, levels.as_levels(index._type.shape))
+    size, table = x._type.shape[dim], integers("indices", index.flatten())
+    if not dim:
+        numbers = Ragged(traceable(_from_front, table, size))
+        rows = viewed(x, levels.picked, 0, numbers, numbers.rows, False)
+        return rows if index.ndim == 1 else viewed(rows, levels.divided, levels.as_levels(index._type.shape))
+    if index.ndim > 1:
+        raise RuntimeError(f"indexing: dimension {dim} of a nested ragged tensor takes a vector of indices")
+    needed, message = _reach(table, dim)
+    sizes.check_room(size, needed, IndexError, f"{message} of")
+    count = derive(np.full, size.rows, len(table)).within(size.outer)
+    table = (table + (table < 0) * size.lengths[:, None]).reshape(-1)
+    return viewed(x, levels.picked, dim, from_lengths(table), count, False)
 
 
 def _without_masks(x: Tensor, picks: Picks) -> Picks:

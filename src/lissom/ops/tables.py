@@ -1,0 +1,27 @@
+"""Integers that decide a ragged tensor's lengths, and so must be known on the host."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lissom.handles.reading import peek
+from lissom.handles.tensor import Tensor
+from lissom.shapes.ragged import Table
+from lissom.shapes.traced import current_trace, traceable
+
+
+def integers(name: str, data: Any) -> Table:
+    """A copy of one-dimensional integers, which no later write can change."""
+    if isinstance(data, Tensor) and data.is_nested:
+        raise ValueError(f"{name} must be integers in one dimension, not a ragged tensor")
+    trace = current_trace()
+    array = (
+        (trace.integers if trace else peek)(data) if isinstance(data, Tensor) else traceable(np.asarray, data)
+    )
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise ValueError(
+            f"{name} must be integers in one dimension, not {array.dtype} of shape {list(array.shape)}"
+        )
+    return array.astype(np.int64)
