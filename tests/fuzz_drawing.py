@@ -192,7 +192,10 @@ class Drawing:
         # PyTorch must not even try a result that would fill the memory.
         shapes = [shape[::-1] for name in operands for shape in self.shapes(name)]
         bounds = [max(column) for column in itertools.zip_longest(*shapes, fillvalue=1)]
-        if math.prod(bounds) * (max(bounds, default=1) if QUADRATIC.search(form) else 1) > 100 * MOST_ELEMENTS:
+        if (
+            math.prod(bounds) * (max(bounds, default=1) if QUADRATIC.search(form) else 1)
+            > 100 * MOST_ELEMENTS
+        ):
             return False
         rough = operands & self.rough
         if "JUMPING" in kind and x in rough:

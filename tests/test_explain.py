@@ -13,13 +13,14 @@ from oracle import no_compilation
 import lissom as ls
 import lissom.nn.functional as F
 from lissom.graph.node import CLOCK
-from lissom.runtime import evaluate
+from lissom.runtime import causes, evaluate
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 
 
 @pytest.fixture(autouse=True)
 def no_programs_yet(monkeypatch):
+    causes.LATEST.clear()
     monkeypatch.setattr(evaluate, "_structures", {})
 
 
@@ -90,11 +91,12 @@ def test_explaining_changes_no_value(mode):
 def test_each_kind_of_cause_is_named():
     x, wide, whole = data(2, 8), data(2, 9), ls.tensor([[1] * 8] * 2)
     graphs = [x.exp().sum(1), wide.exp().sum(1), whole.exp().sum(1), whole.exp().sum(0), whole.sin().sum(0)]
-    causes = [ls.explain(graph).cause for graph in graphs]
-    assert "first time" in causes[0]
-    assert causes[1] == "the guard `%0.shape[1] == 8` failed: %0.shape[1] is 9"
-    assert "dtype of %0 (input) changed from float32 to int64" in causes[2]
-    assert "options of %2 (sum)" in causes[3] and "from exp to sin" in causes[4]
+    found = [ls.explain(graph).cause for graph in graphs]
+    assert "first time" in found[0]
+    assert found[1] == "the guard `%0.shape[1] == 8` failed: %0.shape[1] is 9"
+    assert "dtype of %0 (input) changed from float32 to int64" in found[2]
+    assert "options of %2 (sum)" in found[3] and "from exp to sin" in found[4]
+    assert "from float32 to int64" in [ls.explain(x.atan()), ls.explain(whole.atan())][1].cause
     held = x.exp()
     assert "variables hold" in ls.explain(held.sum(1)).cause == ls.explain().cause
 

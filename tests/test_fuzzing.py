@@ -5,7 +5,18 @@ from fuzz import failure, first_failure, shrink
 from fuzz_cases import MODES, Case, check
 from fuzz_drawing import draw
 
-FOUND = {}
+FOUND = {
+    "the gradient of a join along the ragged dimension": Case(
+        """
+        v0 = ragged(c, grad=True)
+        v1 = ragged(c)
+        v6 = lib.cat([v0, v0 * 1.5, v1], 1)
+        v10 = grad(v6, v0, True)
+        return v10
+        """,
+        ((2, 1, 3, (1, 3)),),
+    ),
+}
 
 
 @pytest.mark.parametrize("seed", range(100))

@@ -9,6 +9,7 @@ from lissom.graph.node import CONST, LEAF, SCALAR, Node, Op
 from lissom.shapes.symint import is_unknown
 
 UNMARKED = (LEAF, SCALAR, CONST)
+_NAMED_BY_ATTRS = ("elementwise", "norm", "running", "ranked", "class_loss")  # each serves several functions
 
 
 class Step(NamedTuple):
@@ -25,10 +26,15 @@ class Step(NamedTuple):
 
 
 def name_of(op: Op, attrs: Any) -> str:
+    """The name that the user knows."""
     if op.name == "gradient":
         return f"{name_of(*attrs[:2])}_backward"
-    if op.name == "elementwise":
+    if op.name in _NAMED_BY_ATTRS and isinstance(attrs[0], str):
         return attrs[0]
+    if op.name in ("read_at", "write_at"):
+        return getattr(attrs, "lookup", attrs).name
+    if op.name == "softmax" and attrs[2]:
+        return "log_softmax"
     return "input" if op is LEAF else op.name
 
 

@@ -127,9 +127,8 @@ def explain(*subjects: Any) -> Explanation:
     """
     try:
         if not subjects:
-            return Explanation(
-                ["the last program compiled" if causes.LATEST else "nothing is compiled"], causes.LATEST
-            )
+            latest = list(causes.LATEST)[-1:]
+            return Explanation(["the last program compiled" if latest else "nothing is compiled"], latest)
         if len(subjects) == 1 and (function := compiled_of(subjects[0])):
             return _of_function(function)
         for subject in subjects:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +39,7 @@ class _Place:
 
 _places: dict[tuple[callers.Site, ...], _Place] = {}
 _warned: set[callers.Site] = set()
-LATEST: list[Outline] = []  # the program built last, if any
+LATEST: deque[Outline] = deque(maxlen=16)  # the programs built last
 
 
 def numbers(steps: Sequence[Step]) -> dict[int, int]:
@@ -90,6 +91,7 @@ def difference(old: Sequence[Step], new: Sequence[Step]) -> str | None:
             ("op", a.name, b.name),
             ("dtype", a.dtype, b.dtype),
             ("rank", len(a.shape), len(b.shape)),
+            ("ragged dimensions", list(a.ragged), list(b.ragged)),
             ("options", a.options, b.options),
             ("inputs", [f"%{before[x]}" for x in a.inputs], [f"%{after[x]}" for x in b.inputs]),
         ):
@@ -106,15 +108,24 @@ def note_build(outline: Outline, nodes: Sequence[Node], siblings: Sequence[Any],
         outline.cause = failed_guard(siblings[-1].outline, nodes) or "its sizes changed"
     elif held_differs:
         outline.cause = "the graph is known, but variables hold other parts of it, which must be stored"
-    elif place.last is None:
+    elif not (last := place.last or _alike(outline)):
         outline.cause = "it is the first time that this graph is read"
-    elif change := difference(place.last.steps, outline.steps):
-        outline.cause = f"the graph differs from the last one read at this line: {change}"
+    elif change := difference(last.steps, outline.steps):
+        which = "the last one read at this line" if place.last else "a recent one with the same ops"
+        outline.cause = f"the graph differs from {which}: {change}"
     else:
-        outline.cause = "other dimensions are ragged, or the earlier program has left the cache"
+        outline.cause = (
+            "the graph is known, but not for this device or mode, or its program has left the cache"
+        )
     if outline.steps[0].name != "panels":  # a weight being packed, on behalf of another program
-        place.last, LATEST[:] = outline, [outline]
+        place.last = outline
+        LATEST.append(outline)
         repeated(outline.cause, len(outline.kernels), place)
+
+
+def _alike(outline: Outline) -> Outline | None:
+    names = [step.name for step in outline.steps]
+    return next((other for other in reversed(LATEST) if [step.name for step in other.steps] == names), None)
 
 
 def _place() -> _Place:
