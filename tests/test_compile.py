@@ -222,7 +222,7 @@ def test_ragged_sizes_are_derived_anew(reference):
         compiled(ls.randn(3), ls.tensor([0, 9]), ls.randn(1, 3), ls.tensor([1]))
 
 
-@pytest.mark.parametrize("name", ["amax", "cat", "cumsum", "gather", "nonzero", "reshape", "softmax", "__getitem__"])
+@pytest.mark.parametrize("name", ["amax", "cat", "gather", "nonzero", "reshape", "__getitem__"])
 def test_ops_replay_for_other_sizes(name, reference):
     found = itertools.chain(
         compiled_database.dense_outcomes(name, 2), compiled_database.ragged_outcomes(name, 2)

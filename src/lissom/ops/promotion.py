@@ -23,6 +23,7 @@ from lissom.shapes.dtypes import dtype
 from lissom.shapes.limits import check_fits
 from lissom.shapes.memo import MEMO, remember
 from lissom.shapes.sizes import Shape
+from lissom.shapes.traced import traceable
 
 
 def common_dtype(types: Sequence[Type]) -> dtype:
@@ -53,7 +54,7 @@ def check_fill_value(name: str, value: Any, dtype: dtype) -> None:
         raise RuntimeError(
             f"{name} only supports a 0-d value tensor, but got one with {value.ndim} dimension(s)."
         )
-    check_fits(value, dtype)
+    traceable(check_fits, value, dtype)
 
 
 class Formula(Op):

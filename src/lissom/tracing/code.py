@@ -23,7 +23,8 @@ _ENGINE = (
 )
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 _NUMPY = os.path.dirname(np.__file__) + os.sep
-_ABOUT_TYPES = ("<frozen abc>", *(f"{_STANDARD}{name}.py" for name in ("abc", "enum", "types", "typing")))
+_MACHINERY_MODULES = ("abc", "enum", "types", "typing", "weakref", "_weakrefset")
+_MACHINERY = ("<frozen abc>", *(f"{_STANDARD}{name}.py" for name in _MACHINERY_MODULES))
 
 _ANY_ATTRIBUTE = {"__dict__", "__getattribute__", "attrgetter", "dir", "methodcaller", "vars"}
 _BY_NAME = {"delattr", "getattr", "hasattr", "setattr"}
@@ -41,9 +42,9 @@ def in_package(code: CodeType) -> bool:
     return code.co_filename.startswith(_PACKAGE)
 
 
-def is_about_types(code: CodeType) -> bool:
-    """Whether it is Python's own machinery behind `isinstance`, enums and annotations."""
-    return code.co_filename in _ABOUT_TYPES
+def is_machinery(code: CodeType) -> bool:
+    """Whether it is Python's own machinery behind `isinstance`, enums, annotations and weak tables."""
+    return code.co_filename in _MACHINERY
 
 
 def is_library(code: CodeType) -> bool:

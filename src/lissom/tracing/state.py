@@ -70,7 +70,7 @@ def is_engine(kind: type) -> bool:
 def is_transparent(kind: type) -> bool:
     """Whether all that an object of this class holds can be seen from Python."""
     return kind is types.SimpleNamespace or all(
-        base in _CONTAINERS or not is_native(base) for base in kind.__mro__
+        base in _CONTAINERS or not (is_native(base) or "weakref" in base.__module__) for base in kind.__mro__
     )
 
 

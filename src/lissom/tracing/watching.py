@@ -141,7 +141,7 @@ class Watcher:
                 self.trace.tensors.differentiated()
             elif frame.f_globals.get("__name__", "").startswith(("lissom.ops.", "lissom.nested.")):
                 self.shadow(frame, "len")
-        elif not codes.is_about_types(code):
+        elif not codes.is_machinery(code):
             if id(code) not in state.functions and id(code) not in self.nested:
                 if not codes.is_library(code) or id(frame.f_back.f_code) in self.watched:
                     self.trace.give_up(

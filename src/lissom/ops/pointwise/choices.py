@@ -11,6 +11,7 @@ from lissom.ops.promotion import Formula, check_fill_value, result_type
 from lissom.ops.registry import also_named, check_tensor, function, in_place, public
 from lissom.shapes import dtypes
 from lissom.shapes.limits import check_fits, finfo
+from lissom.shapes.traced import traceable
 
 maximum = binary("maximum", primitive("maximum"), updates=False, numbers="none")
 minimum = binary("minimum", primitive("minimum"), updates=False, numbers="none")
@@ -61,7 +62,7 @@ def _clamped(op: Formula, input: Tensor, *bounds: Any) -> Tensor:
     result = op.of(input, *bounds)
     if result._type.dtype.is_integer:  # a bound that wrapped around would give nonsense
         for bound in bounds:
-            check_fits(bound, result_type(input, bound))
+            traceable(check_fits, bound, result_type(input, bound))
     return result
 
 
