@@ -23,6 +23,7 @@ nav:
   - Guide:
       - ragged.md
       - laziness.md
+      - compile.md
       - explain.md
       - gradients.md
       - training.md

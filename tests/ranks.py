@@ -4,6 +4,7 @@ import copy
 import os
 import signal
 import sys
+from datetime import timedelta
 
 import numpy as np
 
@@ -112,6 +113,8 @@ def is_killed(rank):
 
 
 if __name__ == "__main__":
+    if sys.argv[1] == "never_joins":
+        sys.exit(os.environ["PMI_RANK"] == "1" or dist.init_process_group(timeout=timedelta(seconds=0.5)))
     dist.init_process_group()
     globals()[sys.argv[1]](dist.get_rank())
     dist.all_reduce(ls.ones(1))

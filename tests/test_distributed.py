@@ -35,7 +35,13 @@ def test_collectives_and_training():
 
 
 @pytest.mark.parametrize(
-    ("death", "message"), [("raises", "the cause"), ("exits", "rank 1 has left the job"), ("is_killed", "")]
+    ("death", "message"),
+    [
+        ("raises", "the cause"),
+        ("exits", "rank 1 has left the job"),
+        ("is_killed", ""),
+        ("never_joins", "every_rank_to_join"),
+    ],
 )
 def test_a_rank_that_dies_ends_the_job(death, message):
     done = run(death)

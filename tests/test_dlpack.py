@@ -1,5 +1,6 @@
 """DLPack both ways, against NumPy, PyTorch and JAX."""
 
+import ctypes
 import gc
 import weakref
 
@@ -11,6 +12,8 @@ import torch
 from oracle import assert_matches
 
 import lissom as ls
+from lissom.backends.reference.backend import ReferenceBackend
+from lissom.runtime.devices import BACKENDS
 from lissom.utils.dlpack import to_dlpack
 
 DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
@@ -124,3 +127,34 @@ def test_refusals():
     ]:
         with pytest.raises(error, match=cause):
             attempt()
+
+
+class StandIn(ReferenceBackend):
+    """A "GPU" in main memory, known only by its addresses. It checks the protocol, and nothing of CUDA."""
+
+    waits = 0
+
+    def download(self, buffer):
+        return np.ctypeslib.as_array((ctypes.c_uint8 * buffer.nbytes).from_address(buffer.ptr))
+
+    def synchronize(self):
+        self.waits += 1
+
+
+def test_the_protocol_for_device_memory(monkeypatch):
+    monkeypatch.setitem(BACKENDS, ls.device("cuda", 7), gpu := StandIn())
+    x, streams = ls.tensor([[1.0, 2.0, 3.0, 4.0], [5.0, 6.0, 7.0, 8.0]], device="cuda:7"), []
+
+    class Foreign:
+        __dlpack_device__ = x.__dlpack_device__
+
+        def __dlpack__(self, stream, **options):
+            streams.append(stream)
+            return x.T.__dlpack__(stream=stream, **options)
+
+    y = ls.from_dlpack(Foreign())
+    assert (x.__dlpack_device__(), streams, gpu.waits) == ((2, 7), [1], 0)
+    assert (y.device, y.data_ptr(), y.tolist()) == (x.device, x.data_ptr(), x.T.tolist())
+    unaligned = ls.from_dlpack(x[0, 1:].__dlpack__(stream=12345))
+    assert unaligned.tolist() == [2, 3, 4] and gpu.waits == 2  # for the other stream, and for the copy
+    assert np.from_dlpack(x, device="cpu").tolist() == x.tolist()
