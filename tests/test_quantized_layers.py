@@ -127,6 +127,15 @@ def test_rows_are_rounded_by_the_kernel_that_makes_them():
     assert ls.counters().launches - before <= 3
 
 
+def test_a_compiled_model_notices_the_change_and_is_replayed():
+    model, x = nn.Sequential(nn.Linear(64, 32)), ls.tensor(np.ones((9, 64), np.float32))
+    compiled = ls.compile(model.forward)
+    with ls.no_grad():
+        compiled(x)
+        ls.quantize(model, "int8")
+        assert compiled(x).equal(model(x)) and compiled.fallback is None
+
+
 def test_state_and_casts():
     source, x = ls.quantize(nn.Linear(10, 4), "int16"), ls.randn(10)
     twin = ls.quantize(nn.Linear(10, 4), "int16")

@@ -34,12 +34,12 @@ class QuantizedLinear(Linear):
     @property
     def weight(self) -> ls.Tensor:  # type: ignore[override]
         """A float32 copy of the rounded weight."""
-        integers = getattr(self, _BUFFERS[self.mode])[:, : self.in_features]
-        return integers * self.scale_bits.view(ls.float32).unsqueeze(1)
+        integers: Any = self._buffers[_BUFFERS[self.mode]]
+        return integers[:, : self.in_features] * self.scale_bits.view(ls.float32).unsqueeze(1)
 
     def forward(self, input: ls.Tensor) -> ls.Tensor:
         scheme, bias = self._scheme, self.bias
-        operands = (input, getattr(self, _BUFFERS[scheme.mode]), self.scale_bits)
+        operands = (input, self._buffers[_BUFFERS[scheme.mode]], self.scale_bits)
         return record(QUANTIZED_LINEAR, scheme, (), *(operands if bias is None else (*operands, bias)))
 
     def extra_repr(self) -> str:
