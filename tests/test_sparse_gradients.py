@@ -35,6 +35,16 @@ def test_gradients_match_pytorch(name, padding):
             assert_matches(twins[1].grad, given[1].grad)
 
 
+def test_scaling_by_frequency_matches_the_dense_gradient():
+    table = ls.randn(9, 2, requires_grad=True)
+    with ls.backend("reference"):
+        losses = [
+            F.embedding(ours(INDICES), table, scale_grad_by_freq=True, sparse=x).sin().sum() for x in (0, 1)
+        ]
+        dense, sparse = (ls.autograd.grad(loss, table)[0] for loss in losses)
+        assert sparse.is_sparse and ls.allclose(sparse.to_dense(), dense)
+
+
 def test_sparse_and_dense_gradients_accumulate():
     table = ls.randn(5, 2, requires_grad=True)
     rows = ls.nested.nested_tensor([[1, 1], [4]])

@@ -24,6 +24,7 @@ from lissom.shapes import sizes
 from lissom.shapes.dtypes import int32, int64
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.sizes import Shape
+from lissom.shapes.traced import current_trace, traceable
 
 _DROPOUT = Op(
     "dropout",
@@ -66,12 +67,6 @@ def _table(weight: Tensor, index: Tensor, padding: int | None, by_frequency: boo
     return record(_TABLE, bool(by_frequency), (), weight, index, -1 if padding is None else padding)
 
 
-def _takes_sparse_gradient(weight: Tensor, by_frequency: bool) -> bool:
-    if by_frequency:
-        raise RuntimeError("scale_grad_by_freq is not supported with sparse gradients")
-    return weight._takes_sparse_gradient()
-
-
 def _row_indices(index: Node, table: Node) -> tuple[Shape, list[Node]]:
     """The shape of the rows that `index` names, and the indices of their elements."""
     shape, rank = (*index.shape, table.shape[1]), len(index.shape)
@@ -110,9 +105,9 @@ def embedding(
     padding = _padding_row(padding_idx, weight)
     if max_norm is not None:
         _shrink_rows(weight.detach(), input, max_norm, norm_type)
-    if sparse and _takes_sparse_gradient(weight, scale_grad_by_freq):
+    if sparse and weight._takes_sparse_gradient():
         rows = indexing.take_rows("embedding", weight.detach(), input, False)
-        return rows._track_lookup(weight, input, padding)
+        return rows._track_lookup(weight, input, padding, scale_grad_by_freq)
     return indexing.take_rows("embedding", _table(weight, input, padding, scale_grad_by_freq), input, False)
 
 
@@ -151,7 +146,12 @@ def _bag_lengths(offsets: Tensor | None, count: int, has_end: bool) -> Ragged:
         raise RuntimeError(
             "embedding_bag: offsets must be integers, and at least one with include_last_offset"
         )
-    edges = np.append(peek(offsets).astype(np.int64), np.full(int(not has_end), count))
+    trace = current_trace()
+    return traceable(_between, trace.integers(offsets) if trace else peek(offsets), count, has_end)
+
+
+def _between(offsets: Any, count: int, has_end: bool) -> Ragged:
+    edges = np.append(offsets.astype(np.int64), np.full(int(not has_end), count))
     if len(offsets) and (edges[0] or edges[-1] > count or (edges[1:] < edges[:-1]).any()):
         raise RuntimeError(f"embedding_bag: offsets must rise from 0 to at most the input's length, {count}")
     return Ragged(np.diff(edges))
@@ -200,11 +200,15 @@ def embedding_bag(
     if max_norm is not None:
         _shrink_rows(weight.detach(), input, max_norm, norm_type)
     padding = _padding_row(padding_idx, weight)
-    sparse = sparse and _takes_sparse_gradient(weight, scale_grad_by_freq)
+    sparse = sparse and weight._takes_sparse_gradient()
     table = weight.detach() if sparse else _table(weight, input, None, scale_grad_by_freq)
     attrs = (mode, padding is not None)
     result = record(_BAG, attrs, (), table, bags[0], padding or 0, *bags[1:], site=call_site())
-    return result._track_lookup(weight, bags[0], padding, mode, *bags[1:]) if sparse else result
+    return (
+        result._track_lookup(weight, bags[0], padding, scale_grad_by_freq, mode, *bags[1:])
+        if sparse
+        else result
+    )
 
 
 def _one_hot(_: None, classes: Shape, x: Node) -> Node:

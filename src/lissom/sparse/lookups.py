@@ -64,10 +64,19 @@ _SHARES = Op("bag_gradient", _shares_shape, _shares, cheap=True)
 class _Lookup(Edge):
     """Its sources are the table, and the same result as computed from the detached table."""
 
-    def __init__(self, table: Tensor, result: Tensor, index: Tensor, padding: int | None, *bags: Any) -> None:
+    def __init__(
+        self,
+        table: Tensor,
+        result: Tensor,
+        index: Tensor,
+        padding: int | None,
+        by_frequency: bool,
+        *bags: Any,
+    ) -> None:
         super().__init__()
         self.sources = (edge_of(table), edge_of(result))
         self.rows, self.index, self.padding = len(table), index.clone(), padding
+        self.by_frequency = by_frequency
         self.bags = (*bags[:1], *(weights.clone() for weights in bags[1:]))
 
     def name(self) -> str:
@@ -88,6 +97,8 @@ class _Lookup(Edge):
         if padding is not None:
             counts = pattern.coordinates[0].ne(padding)
             pattern, values = pattern.where(counts), values[counts]
+        if self.by_frequency:
+            return assemble(pattern.coalescing.pattern, pattern.coalescing.averaged(values))
         return assemble(pattern, values)
 
 
@@ -98,8 +109,10 @@ def _takes_sparse_gradient(self: Tensor) -> bool:
 
 
 @method
-def _track_lookup(self: Tensor, table: Tensor, index: Tensor, padding: int | None, *bags: Any) -> Tensor:
+def _track_lookup(
+    self: Tensor, table: Tensor, index: Tensor, padding: int | None, by_frequency: bool, *bags: Any
+) -> Tensor:
     """Notes that this is made of the rows of `table` at `index`. `bags` are the mode and any weights."""
-    self._edge = _Lookup(table, self, index, padding, *bags)
+    self._edge = _Lookup(table, self, index, padding, by_frequency, *bags)
     table._storage().note(self._storage().node)  # left pending, it would keep the old table alive
     return self

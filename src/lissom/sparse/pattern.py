@@ -127,6 +127,9 @@ class Merging(NamedTuple):
     def merged(self, values: Tensor) -> Tensor:
         return record(_MERGED, None, (self.pattern.count,), values, self.order, self.runs)
 
+    def averaged(self, values: Tensor) -> Tensor:
+        return self.merged(values) / self.merged(values.new_ones((values.shape[0], *[1] * (values.ndim - 1))))
+
 
 @dataclass(frozen=True, eq=False)
 class Pattern:

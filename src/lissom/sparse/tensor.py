@@ -299,8 +299,7 @@ class _Entries(_Assembly):
             return [assemble(self.pattern, gradient)]
         # Entries at one place each got that place's whole gradient, so it is their mean, not their sum.
         merging = self.pattern.coalescing
-        counts = merging.merged(gradient.new_ones((gradient.shape[0], *[1] * (gradient.ndim - 1))))
-        return [assemble(merging.pattern, merging.merged(gradient) / counts)]
+        return [assemble(merging.pattern, merging.averaged(gradient))]
 
 
 def sparse_form(fn: F) -> F:
