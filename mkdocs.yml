@@ -27,14 +27,17 @@ nav:
       - explain.md
       - gradients.md
       - training.md
+      - sequences.md
       - precision.md
       - sparse.md
       - quantized.md
       - embedding.md
+      - generation.md
       - cuda.md
       - exchange.md
       - checkpoints.md
       - distributed.md
+      - robustness.md
   - speed.md
   - Reference:
       - reference/lissom.md

@@ -78,6 +78,7 @@ def checkpoints(args):
         for name, rounds, *calls in [
             ("load", 3, lambda: ls.load(mine), lambda: load(peer)),
             ("load and add up", 3, lambda: summed(ls.load(mine)), lambda: summed(load(peer))),
+            ("replace a file; only Lissom waits for the disk", 1, lambda: ls.save(ours, mine), save),
             ("replace a file; both wait for the disk", 2, lambda: ls.save(ours, mine), lambda: save(True)),
         ]:
             timings = interleave(dict(enumerate(calls)), rounds, warmups=0, pause=0)

@@ -51,7 +51,7 @@ class _Call:
         for (place, type), output in zip(self.types.items(), outputs, strict=True):
             for dim in type.ragged:
                 output = jagged(output, size := type.shape[dim], dim, self.offsets.get(size))
-                self.offsets[size] = output.offsets()  # type: ignore[attr-defined]
+                self.offsets[size] = output.offsets()
             self.results[place] = output
         return pytree.tree_unflatten(self.results, self.result_tree)
 
