@@ -18,13 +18,18 @@ from lissom.runtime.callers import call_site
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.sizes import Dim, Shape
 from lissom.shapes.symint import Count, is_counted, surely_equal
+from lissom.shapes.traced import script_among
 
 MASK_DTYPES = (dtypes.bool_, dtypes.uint8)
+
+_MODEST = 1 << 30
 
 
 def unknown_size(node: Node, source: Node | None = None, most: Dim = None) -> Dim:
     """The value of a 0-d int64 node, which is never negative, as a size."""
     bound = most if type(most) is int else None
+    if script_among(most) and most <= _MODEST:  # one guard, which spares later checks the count
+        bound = _MODEST
     return Count(source or node, node, lambda count: int(host_array(count)), bound).size
 
 

@@ -13,6 +13,7 @@ from lissom.ops.indexing import selected, sliced, windowed
 from lissom.ops.registry import check_tensor, numpy_names, public
 from lissom.shapes import sizes
 from lissom.shapes.ragged import MOST, Ragged, derive, minimum
+from lissom.shapes.symint import SymInt
 
 
 def _check_has_dims(name: str, x: Tensor) -> None:
@@ -70,14 +71,15 @@ def split(input: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Ten
     _check_has_dims("split", input)
     dim, sections = input._existing(dim), split_size_or_sections
     extent = input._type.shape[dim]
-    size = int(sizes.longest(extent))
+    size = sizes.longest(extent)
     if not isinstance(sections, (list, tuple)):
-        sections = operator.index(sections)
+        sections = sizes.as_size(sections)
         if sections < (size > 0):
             raise RuntimeError(f"split expects a positive size, but got {sections}")
-        sections = [min(sections, size - start) for start in range(0, size, sections or 1)] or [0]
-    sections = list(map(operator.index, sections))
-    if min(sections, default=0) < 0:
+        whole = max(operator.index(-(-size // (sections or 1))) - 1, 0)
+        sections = [*[sections] * whole, size - sections * whole]
+    sections = [part if isinstance(part, SymInt) else operator.index(part) for part in sections]
+    if any(part < 0 for part in sections):
         raise RuntimeError(f"split expects sizes that are not negative, but got {sections}")
     if isinstance(extent, Ragged) and isinstance(split_size_or_sections, (list, tuple)):
         if sizes.common(extent, sum(sections)) is None:
@@ -89,7 +91,7 @@ def split(input: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Ten
         raise RuntimeError(
             f"split expects sizes that sum to {size} (the size at dimension {dim}), but got {sections}"
         )
-    bounds = itertools.pairwise(itertools.accumulate(sections, initial=0))
+    bounds = itertools.pairwise(map(sizes.as_size, itertools.accumulate(sections, initial=0)))
     return tuple(views.viewed(input, sliced, dim, start, stop) for start, stop in bounds)
 
 
@@ -114,7 +116,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
     if input._existing(dim) in input._type.ragged:  # a short row's last chunks are empty
         return pieces(input, input._existing(dim), _chunk_start, operator.index(chunks))
-    size = int(input.size(dim))
+    size = input.size(dim)
     return split(input, -(-size // chunks) if size else [0] * chunks, dim)
 
 
