@@ -129,9 +129,8 @@ def main():
                     flush=True,
                 )
     agreed = tally["total"] - tally["wrong"]
-    print(
-        f"{agreed} of {tally['total']} agree ({agreed / max(tally['total'], 1):.2%}); {tally['refilled']} had holes closed"
-    )
+    print(f"{agreed} of {tally['total']} agree ({agreed / max(tally['total'], 1):.2%})")
+    print(f"for {tally['refilled']} of them the reference was given the rows without the holes between")
     return bool(tally["wrong"])
 
 

@@ -6,6 +6,7 @@ As a command it sweeps the chosen ops, or all of them:
 """
 
 import argparse
+import random
 import re
 import sys
 import warnings
@@ -166,6 +167,12 @@ def check(case, batch):
         message = refusal(case, operands)
         assert batch != "full" or (message and ADVICE.search(message)), f"no advice in the error: {message}"
         return
+    if (
+        case.op.startswith("index_")
+        and not all(row.numel() for row in operands[0].rows)
+        and len(operands[0].ragged) > 1
+    ):
+        return  # PyTorch does not check the indices into a row without elements, and Lissom does
     try:
         expected = expectation(case, operands)
     except ERRORS as error:
@@ -233,6 +240,7 @@ def main():
     parser.add_argument("--batches", default=",".join(BATCHES), help="separated by commas")
     parser.add_argument("--backend", default="reference", choices=["llvm", "reference"])
     parser.add_argument("--show", type=int, default=2, help="failures to print for each op")
+    parser.add_argument("--count", type=int, default=0, help="a seeded choice of this many checks an op")
     options = parser.parse_args()
     names = [
         name if name in OPS else f"nn.functional.{name}"
@@ -244,13 +252,11 @@ def main():
     torch.set_num_threads(1)
     total = wrong = 0
     for name in names or OPS:
+        checks = [(case, batch) for case in CASES if case.op == name for batch in options.batches.split(",")]
+        if 0 < options.count < len(checks):
+            checks = random.Random(name).sample(checks, options.count)
         with ls.backend(options.backend):
-            results = [
-                failure(case, batch)
-                for case in CASES
-                if case.op == name
-                for batch in options.batches.split(",")
-            ]
+            results = [failure(*check) for check in checks]
         failures = list(filter(None, results))
         total, wrong = total + len(results), wrong + len(failures)
         if failures:

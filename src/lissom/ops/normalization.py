@@ -18,7 +18,7 @@ from lissom.handles.writes import write
 from lissom.ops.activations import check_floating, into
 from lissom.ops.creation import parse_shape
 from lissom.ops.promotion import common_dtype
-from lissom.ops.reductions import average
+from lissom.ops.reductions import average, count, total
 from lissom.ops.registry import check_tensor, function
 from lissom.ops.sliding import check_channels
 from lissom.shapes import sizes
@@ -166,7 +166,8 @@ def _moment(_: None, __: Shape, x: Node, *mean: Node) -> Node:
     if mean:
         value = value - _by_channel(mean[0], x)
         value = value * value
-    return layout.arrange(average(value, (0, *range(2, len(x.shape)))), (1,))
+    dims = (0, *range(2, len(x.shape)))  # with no elements, a NaN would reach the weight's gradient
+    return layout.arrange(total(value, dims) / count(value, dims).call("maximum", 1), (1,))
 
 
 def _batch_norm(given: tuple[bool, bool], _: Shape, x: Node, eps: Node, *parts: Node) -> Node:
@@ -202,16 +203,16 @@ def batch_norm(
         raise ValueError("running_mean and running_var must either both be None or neither be None")
     mean, variance = running_mean, running_var
     if training:
-        count = input.numel() // (input.shape[1] or 1)
-        if count == 1:
+        number = input.numel() // (input.shape[1] or 1)
+        if number == 1:
             raise ValueError(f"Expected more than 1 value per channel when training, got {input.shape}")
         mean = record(_MOMENT, None, (), input)
         variance = record(_MOMENT, None, (), input, mean)
-        if running_mean is not None and running_var is not None and count:
+        if running_mean is not None and running_var is not None and number:
             write(running_mean, running_mean * (1 - momentum) + mean.detach() * momentum)
             write(
                 running_var,
-                running_var * (1 - momentum) + variance.detach() * (momentum * count / (count - 1)),
+                running_var * (1 - momentum) + variance.detach() * (momentum * number / (number - 1)),
             )
     elif mean is None:
         raise RuntimeError("running_mean must be defined in evaluation mode")

@@ -142,8 +142,8 @@ def _cross_shape(dim: int, _: Shape, a: Type, b: Type) -> Result:
     check_same_dtype("cross", a, b)
     if any(x.ragged and (dim == 0 or dim in x.ragged) for x in (a, b)):
         raise RuntimeError(
-            f"cross: dimension {dim} of shapes {a.shape} and {b.shape} is the batch or ragged, so it holds no "
-            "vectors of 3; use a regular dimension"
+            f"cross: dimension {dim} of shapes {a.shape} and {b.shape} is the batch or ragged, so it holds "
+            "no vectors of 3; use a regular dimension"
         )
     if len(a.shape) != len(b.shape) or not a.shape or not all(sizes.equal(x.shape[dim], 3) for x in (a, b)):
         raise RuntimeError(
