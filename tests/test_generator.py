@@ -1,6 +1,8 @@
 """`Generator` and `lissom generate` against transformers, on tiny random checkpoints and on distilgpt2."""
 
+import copy
 import io
+import itertools
 import json
 import sys
 
@@ -206,6 +208,17 @@ def test_sampling_frequencies(options, weights):
         drawn = Sampler(*options, seed=1)(ls.tensor([1.0, 4, 2, 3]).log().expand(4000, 4)).tolist()
     for token, weight in enumerate(weights):
         assert drawn.count(token) / 4000 == pytest.approx(weight / sum(weights), abs=0.03 * bool(weight))
+
+
+def test_streams_interleave_and_a_copy_works(generator):
+    texts = generator.generate(PROMPTS[:2], 9)
+    streams = [
+        generator.stream(PROMPTS[0], 9),
+        copy.deepcopy(generator).stream(PROMPTS[1], 9),
+        generator.stream(PROMPTS[1], 9),
+    ]
+    pieces = zip(*itertools.zip_longest(*streams, fillvalue=""), strict=True)
+    assert list(map("".join, pieces)) == [*texts, texts[1]] and ls.is_grad_enabled()
 
 
 def test_a_seed_repeats(generator):

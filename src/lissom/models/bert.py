@@ -156,6 +156,8 @@ class BertLayer(nn.Module):
 class BertEncoder(nn.Module):
     """Token ids `(batch, ragged)` to vectors `(batch, ragged, hidden_size)`. It has no dropout."""
 
+    distance_classes: ls.Tensor  # only MPNet's
+
     def __init__(self, config: BertConfig) -> None:
         super().__init__()
         self.config = config
@@ -202,8 +204,8 @@ class BertEncoder(nn.Module):
     def _position_ids(self, ids: ls.Tensor) -> ls.Tensor:
         if not self.config.first_position:
             return ls.nested.arange(ids.lengths())
-        counts = (
-            ids != self.config.pad_token_id
+        counts = ids.ne(
+            self.config.pad_token_id
         )  # a padding token is skipped even where the text spells one out
         return counts.cumsum(1) * counts + self.config.pad_token_id
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -48,7 +48,11 @@ def _through(layer: nn.Linear, x: ls.Tensor) -> ls.Tensor:
 class Decoder(nn.Module):
     """A table of words, `layers`, a norm and a head."""
 
-    def __init__(self, config: DecoderConfig, layers: Sequence[nn.Module], norm: nn.Module) -> None:
+    _STORED_NAMES: ClassVar[dict[str, str]]  # each part's name in a checkpoint
+
+    def __init__(
+        self, config: DecoderConfig, layers: Sequence[nn.Module], norm: nn.LayerNorm | nn.RMSNorm
+    ) -> None:
         super().__init__()
         self.config = config
         self.words = nn.Embedding(config.vocabulary, config.width)
@@ -62,7 +66,7 @@ class Decoder(nn.Module):
         require_known("model_type", settings.get("model_type"), _FAMILIES)
         refuse_custom_code(settings, "AutoModelForCausalLM")
         decoder = _FAMILIES[settings["model_type"]].from_settings(settings)
-        arrays = {
+        arrays: dict[str, Any] = {
             name.removeprefix("model.").removeprefix("transformer."): array
             for name, array in model_arrays(checkpoint, "").items()
         }
@@ -74,8 +78,6 @@ class Decoder(nn.Module):
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> Self:
         raise NotImplementedError
-
-    _STORED_NAMES: dict[str, str]
 
     def _stored_name(self, name: str) -> str:
         return ".".join(self._STORED_NAMES.get(part, part) for part in name.split("."))
@@ -99,10 +101,10 @@ class Decoder(nn.Module):
     def attend_within(self, query: ls.Tensor, key: ls.Tensor, value: ls.Tensor) -> ls.Tensor:
         """An `Attend` for whole sequences, as `(batch, length, ...)`."""
         window = (self.config.window - 1, 0) if self.config.window else None
-        parts = (part.transpose(1, 2) for part in (query, key, value))
+        query, key, value = (part.transpose(1, 2) for part in (query, key, value))
         grouped = self.config.heads != self.config.kv_heads
         return F.scaled_dot_product_attention(
-            *parts, is_causal=True, enable_gqa=grouped, window_size=window
+            query, key, value, is_causal=True, enable_gqa=grouped, window_size=window
         ).transpose(1, 2)
 
     def forward(self, ids: ls.Tensor) -> ls.Tensor:
@@ -114,6 +116,8 @@ class Decoder(nn.Module):
 
 
 class Gpt2Layer(nn.Module):
+    """Attention and a feed-forward block, each after a layer norm."""
+
     def __init__(self, config: DecoderConfig, inner: int, activation: str, eps: float) -> None:
         super().__init__()
         self.heads = (3, config.heads, config.head_width)
@@ -132,7 +136,10 @@ class Gpt2Layer(nn.Module):
 
 
 class Gpt2(Decoder):
-    _STORED_NAMES = {  # noqa: RUF012
+    """Positions are a second table, added to the words."""
+
+    positions: nn.Embedding
+    _STORED_NAMES: ClassVar = {
         "words": "wte",
         "positions": "wpe",
         "layers": "h",
@@ -181,6 +188,8 @@ class Gpt2(Decoder):
 
 
 class LlamaLayer(nn.Module):
+    """Attention and a gated feed-forward block, each after an RMS norm."""
+
     def __init__(self, config: DecoderConfig, settings: dict[str, Any]) -> None:
         super().__init__()
         width, inner, eps = config.width, settings["intermediate_size"], settings.get("rms_norm_eps", 1e-6)
@@ -193,7 +202,7 @@ class LlamaLayer(nn.Module):
             for heads in (config.heads, config.kv_heads, config.kv_heads)
         )
         self.query_norm, self.key_norm = (
-            nn.RMSNorm(config.head_width, eps) if family == "qwen3" else nn.Identity() for _ in range(2)
+            nn.RMSNorm(config.head_width, eps) if family == "qwen3" else None for _ in range(2)
         )
         self.attention_out = nn.Linear(config.heads * config.head_width, width, biased)
         self.feed_norm = nn.RMSNorm(width, eps)
@@ -207,7 +216,9 @@ class LlamaLayer(nn.Module):
             _through(part, normed).unflatten(-1, (-1, self.head_width))
             for part in (self.query, self.key, self.value)
         )
-        query, key = _rotated(self.query_norm(query), *rotation), _rotated(self.key_norm(key), *rotation)
+        if self.query_norm is not None and self.key_norm is not None:
+            query, key = self.query_norm(query), self.key_norm(key)
+        query, key = _rotated(query, *rotation), _rotated(key, *rotation)
         x = x + _through(self.attention_out, attend(query, key, value).flatten(-2))
         normed = self.feed_norm(x)
         return x + _through(
@@ -222,7 +233,10 @@ def _rotated(x: ls.Tensor, cos: ls.Tensor, sin: ls.Tensor) -> ls.Tensor:
 
 
 class Llama(Decoder):
-    _STORED_NAMES = {  # noqa: RUF012
+    """Positions turn each layer's queries and keys."""
+
+    speeds: ls.Tensor
+    _STORED_NAMES: ClassVar = {
         "words": "embed_tokens",
         "attention_norm": "input_layernorm",
         "query": "self_attn.q_proj",

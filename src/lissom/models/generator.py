@@ -85,9 +85,9 @@ class Generator(Pretrained):
         """The text that follows a prompt; for several prompts, a list of those."""
         if _is_one(prompts):
             return "".join(self.stream(prompts, max_new_tokens, **options))
-        prompts = list(prompts)
-        texts = [""] * len(prompts)
-        for index, piece in self.stream(prompts, max_new_tokens, **options):
+        several: list[Any] = list(prompts)
+        texts = [""] * len(several)
+        for index, piece in self.stream(several, max_new_tokens, **options):
             texts[index] += piece
         return texts
 
@@ -171,7 +171,7 @@ class Generator(Pretrained):
             with ls.no_grad():  # never around a yield, where the caller's code runs
                 for batch in self._batches(prompts[wave]):
                     tokens += sampler(decoding.begin(batch, self._ragged(prompts[wave][batch]))).tolist()
-            drop_mapped_pages()
+            drop_mapped_pages()  # of the head
             going = list(enumerate(tokens))
             while going:
                 latest, going = going, []

@@ -14,6 +14,8 @@ from lissom.nn.layers import empty_parameter
 from lissom.nn.module import Module
 from lissom.ops.recurrent import GATES, run_layer, step
 
+_WEIGHTS = ("weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr")
+
 
 class _Recurrent(Module):
     """What layers and cells share. Only an LSTM has two states, which come and go as a tuple."""
@@ -144,14 +146,9 @@ class RNNBase(_Recurrent):
                 x = F.dropout(x, self.dropout, self.training)
             outputs = []
             for reverse, suffix in enumerate(self._suffixes(layer)):
-                weight_ih, bias_ih, *own = (
-                    getattr(self, name + suffix, None)
-                    for name in ("weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr")
-                )
+                own: Any = [getattr(self, name + suffix, None) for name in _WEIGHTS]
                 firsts = [state[len(finals)] if batched else state[len(finals), None] for state in states]
-                output, final = run_layer(
-                    self.mode, F.linear(x, weight_ih, bias_ih), firsts, *own, bool(reverse)
-                )
+                output, final = run_layer(self.mode, bool(reverse), F.linear(x, *own[:2]), firsts, *own[2:])
                 outputs.append(output)
                 finals.append(final)
             x = ls.cat(outputs, 2) if self.bidirectional else outputs[0]

@@ -23,6 +23,8 @@ class _Layer(Module):
     """Attention blocks and then a feed-forward one, each with a residual connection and a layer norm."""
 
     _ATTENTIONS: tuple[str, ...]
+    self_attn: MultiheadAttention
+    multihead_attn: MultiheadAttention
 
     def __init__(
         self,
@@ -201,7 +203,7 @@ class Transformer(Module):
         super().__init__()
         common = {"bias": bias, "device": device, "dtype": dtype}
 
-        def stack(kind: type[Module], layer: type[_Layer], count: int) -> Module:
+        def stack(kind: Callable[..., Module], layer: type[_Layer], count: int) -> Module:
             first = layer(
                 d_model,
                 nhead,

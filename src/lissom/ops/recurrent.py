@@ -95,12 +95,12 @@ _FINAL = Op("final_state", _final_shape, _final)
 
 def run_layer(
     mode: str,
+    reverse: bool,
     gates: Tensor,
     firsts: Sequence[Tensor],
     weight: Tensor,
     bias: Tensor | None,
     projection: Tensor | None,
-    reverse: bool,
 ) -> tuple[Tensor, list[Tensor]]:
     """The hidden state at every time, and each row's final states. `gates` is the input's share of the gates,
     as `(batch, time, gates * hidden)`."""
