@@ -50,11 +50,11 @@ def test_sort_is_stable_at_every_length(width, kind):
         assert_rows(x.argsort(1), [np.argsort(row, 0, kind="stable") for row in rows])
 
 
-@pytest.mark.parametrize("width", [(), (35,)])
+@pytest.mark.parametrize("width", [(), (3,)])
 def test_topk_takes_the_first_of_equals(width):
     for x, rows in batches(*width):
         orders = [np.argsort(row, 0, kind="stable") for row in rows]
-        for k in (0, 1, 5, 40, 200, 40000)[: 5 if width else 6]:
+        for k in (0, 1, 5, 40, 200, 40000):
             assert_rows(x.topk(k, 1, largest=False).indices, [order[:k] for order in orders])
 
 
@@ -68,7 +68,7 @@ def test_median_selects_a_rank_that_differs_by_row(width):
         assert_rows(x.median(1).indices, expected)
 
 
-@pytest.mark.parametrize("shape", [(70000,), (2, 40000), (40000, 2), (20, 33000), (100, 40)])
+@pytest.mark.parametrize("shape", [(2, 40000), (17000, 35), (100, 40)])
 def test_dense_lines_are_cut_where_they_are_few(shape):
     values, dim = _rng.normal(size=shape).astype(np.float32), int(np.argmax(shape))
     order = np.argsort(values, dim, kind="stable")

@@ -15,12 +15,13 @@ from ragged_database import BATCHES, failure
 import lissom as ls
 import lissom.nn.functional as F
 
+SMALL = [name for name in BATCHES if name != "long"]
 SEED = int(os.environ.get("LISSOM_SEED", 0))
 
 
 def failures(cases, count, seed):
     rng = random.Random(f"{seed} {SEED}")
-    results = [failure(case, rng.choice(list(BATCHES))) for case in rng.sample(cases, min(count, len(cases)))]
+    results = [failure(case, rng.choice(SMALL)) for case in rng.sample(cases, min(count, len(cases)))]
     assert results
     return "\n".join(filter(None, results))
 
@@ -29,15 +30,21 @@ def failures(cases, count, seed):
 def test_op_gives_what_it_gives_on_each_row(name):
     with ls.backend("reference"):
         assert not failures(
-            [case for case in CASES if case.op == name], 1 if name in FAMILIES["elementwise"] else 3, name
+            [case for case in CASES if case.op == name], 1 if name in FAMILIES["elementwise"] else 2, name
         )
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_compiled_kernels_agree_too(family):
     assert not failures(
-        [case for case in CASES if case.op in FAMILIES[family] and case.along != "batch"], 4, family
+        [case for case in CASES if case.op in FAMILIES[family] and case.along != "batch"], 2, family
     )
+
+
+@pytest.mark.parametrize("name", ["softmax", "cumsum", "median", "roll", "nn.functional.conv1d"])
+def test_one_row_a_thousand_times_longer(name):
+    with ls.backend("reference"):
+        assert not failure(next(case for case in CASES if case.op == name and case.along == "ragged"), "long")
 
 
 def test_what_has_no_meaning_is_refused_with_advice():

@@ -61,9 +61,9 @@ def _norm_shape(attrs: Any, normalized: Shape, x: Type, eps: Type, *affine: Type
         known = sizes.hint(x.shape[dim])
         if dim >= first >= 0 and known.shortest != known.longest:
             raise RuntimeError(
-                f"{subject} reaches into a ragged dimension, {dim}, of an input of shape {list(x.shape)}, whose "
-                f"lengths differ, from {known.shortest} to {known.longest}; normalise over regular dimensions, "
-                "or use mean() and var() along that one"
+                f"{subject} reaches into a ragged dimension, {dim}, of an input of shape {list(x.shape)}, "
+                f"whose lengths differ, from {known.shortest} to {known.longest}; normalise over regular "
+                "dimensions, or use mean() and var() along that one"
             )
     if x.ragged and first == 0:
         raise RuntimeError(f"{subject} reaches into the batch of a ragged input of shape {list(x.shape)}")

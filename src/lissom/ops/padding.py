@@ -90,10 +90,11 @@ def pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> T
         cut = -min(before, 0) - min(after, 0) if mode == "constant" else -before - after
         added = max(before, after)
         needed = max(cut, {"reflect": added + 1, "circular": added, "replicate": 1}.get(mode, 0))
-        problem = f"cannot take {(before, after)} as {mode}"
-        sizes.check_room(size, needed, RuntimeError, f"pad: dimension {dim} {problem} in")
-        if added > 1 << 40 or not (isinstance(size, Ragged) or needed <= size):
-            raise RuntimeError(f"pad: dimension {dim}, of size {size}, {problem}")
+        if added > 1 << 40 or needed > (size.shortest if isinstance(size, Ragged) else size):
+            problem = f"cannot take {(before, after)} as {mode}"
+            sizes.check_room(size, needed, RuntimeError, f"pad: dimension {dim} {problem} in")
+            if added > 1 << 40 or not isinstance(size, Ragged):
+                raise RuntimeError(f"pad: dimension {dim}, of size {size}, {problem}")
         dims.append(dim)
         values += (
             derive(operator.add, size, before + after) if isinstance(size, Ragged) else size + before + after,
@@ -103,7 +104,7 @@ def pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> T
     if not dims:
         return input.clone()
     value = value if input.dtype.is_complex and value else dtypes.wrap_around(value or 0, input.dtype)
-    return record(_PAD, (mode, tuple(dims)), tuple(values), input, value)
+    return record(_PAD, (mode, tuple(dims)), parse_shape(values), input, value)
 
 
 def _cropped(x: Tensor, dim: int, before: int, after: int) -> Tensor:

@@ -102,7 +102,7 @@ def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | 
 @numpy_names
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     """The `k` greatest or least elements, always in order. A shorter ragged row gives all that it has."""
-    dim, k = sorted_dim("topk", input, dim), operator.index(k)
+    dim, k = sorted_dim("topk", input, dim), sizes.as_size(k)
     size = _size(input, dim)
     if k < 0 or not (isinstance(size, Ragged) or k <= size):
         raise RuntimeError(f"topk(): selected index k out of range: {k} for a dimension of size {size}")
