@@ -97,7 +97,7 @@ def test_counts_are_sizes_numbers_and_results(reference):
     def f(x):
         kept = x[x > 0]
         n = kept.shape[0]
-        return kept.unique()[: n // 2 + x.shape[0] % 2] / n, ls.arange(n), n
+        return kept.unique()[: n // 2 + x.shape[0] // 4] / n, ls.arange(n), n
 
     compiled = ls.compile(f)
     for values in ([3.0, -1, 2, 2], [1.0, 2, 3], [-1.0]):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lissom.graph import layout
+from lissom.graph import layout, windows
 from lissom.graph.complex import NUMBER
 from lissom.graph.node import NEVER, SCALAR, Node, Op, Signature, Type, signature, type_of
 from lissom.handles.casting import CASTING, cast_operands
@@ -78,7 +78,10 @@ def record(op: Op, attrs: Any, sizes: Shape, *operands: Any, site: Any = None) -
 
 def _in_usual_order(x: Tensor) -> bool:
     """Whether the strides fall. Asking this, unlike comparing sizes, seldom computes an unknown one."""
-    return all(a >= b for a, b in itertools.pairwise(x._layout().strides))
+    view = x._layout()
+    if TRACES and any(step.op in (windows.STRIDED, windows.UNFOLD) for step in view.steps):
+        return False  # two strides may be equal, and then the sizes decide
+    return all(a >= b for a, b in itertools.pairwise(view.strides))
 
 
 def wrap_like(node: Node, operands: tuple[Any, ...]) -> Tensor:

@@ -78,8 +78,14 @@ class Traced:
     def __reduce_ex__(self, protocol: Any) -> Any:
         return copy.copy, (self._script.pinned(self),)
 
+    def __str__(self) -> str:
+        return str(self._value if self._is_size else self._script.pinned(self))
+
     def __repr__(self) -> str:
         return repr(self._value if self._is_size else self._script.pinned(self))
+
+    def __format__(self, spec: str) -> str:
+        return format(self._value if self._is_size else self._script.pinned(self), spec)
 
 
 def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -106,6 +112,6 @@ for _name in ("lt", "le", "gt", "ge", "neg", "pos", "abs", "invert", "getitem"):
     setattr(Traced, f"__{_name}__", _forward(getattr(operator, _name)))
 for _function in (round, divmod):
     setattr(Traced, f"__{_function.__name__}__", _forward(_function))
-for _pin in (float, int, complex, format, math.floor, math.ceil, math.trunc):
+for _pin in (float, int, complex, math.floor, math.ceil, math.trunc):
     setattr(Traced, f"__{_pin.__name__}__", _pinning(_pin))
 setattr(Traced, "__rdivmod__", _reflected(divmod))  # noqa: B010

@@ -22,7 +22,7 @@ from lissom.sparse.pattern import Pattern
 from lissom.sparse.tensor import SparseTensor
 from lissom.tracing.graphs import CannotReplay, pin
 from lissom.tracing.holders import ABSENT, Holder, SlotHolder
-from lissom.tracing.state import is_constant, is_native, is_transparent
+from lissom.tracing.kinds import is_constant, is_native, is_transparent
 from lissom.tracing.tensors import KINDS, Store, watchers
 from lissom.tracing.trace import Trace
 

@@ -7,7 +7,6 @@ object is seen as it was before the call, and comparing afterwards shows what th
 from __future__ import annotations
 
 import collections
-import enum
 import functools
 import math
 import sys
@@ -18,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from lissom.handles.tensor import Tensor
+from lissom.nn.module import Module
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.symint import SymInt, shown
 from lissom.shapes.traced import traceable
@@ -25,60 +25,16 @@ from lissom.sparse import SparseTensor
 from lissom.tracing import code as codes
 from lissom.tracing import sparse
 from lissom.tracing.holders import ClassHolder, Holder, ListHolder, SetHolder, SlotHolder, plain
+from lissom.tracing.kinds import HARMLESS, PARTS, VALUES, is_constant, is_engine, is_native, is_transparent
 from lissom.tracing.watching import SHADOWS, is_pure
 
 MOST_OBJECTS = 50_000
 
-_SINGLE = (type(None), bool, type(...), type(NotImplemented))
-_VALUES = (int, float, complex, str, bytes, range, np.number, np.bool_, np.dtype)
-_FIXED = (
-    *(enum.Enum, types.CodeType, types.GenericAlias, types.UnionType, np.ufunc, type(np.sum)),
-    *(types.MemberDescriptorType, types.GetSetDescriptorType, types.WrapperDescriptorType),
-    *(types.MethodDescriptorType, type(collections.namedtuple("Pair", "first").first)),  # type: ignore[attr-defined]
-)
-_CONTAINERS = (object, tuple, list, dict, set, frozenset, collections.OrderedDict, collections.defaultdict)
-_PARTS: dict[type, tuple[str, ...]] = {
-    types.MethodType: ("__func__", "__self__"),
-    functools.partial: ("func", "args", "keywords"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-    property: ("fget", "fset", "fdel"),
-    slice: ("start", "stop", "step"),
-}
-# The native classes whose constructors have no effects.
-_HARMLESS = ("builtins", "collections", "functools", "itertools", "operator", "types", "numpy")
-_NATIVE_PARTS = (types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType)
+_TABLES = {name: type(value) for name, value in vars(Module()).items() if name.startswith("_")}
 
 
-@functools.lru_cache(1024)
-def is_native(kind: type) -> bool:
-    """Whether a class was not made by a `class` statement. An extension's flags would not tell."""
-    return any(
-        getattr(part, "__self__", None) is kind
-        if type(part) is types.BuiltinFunctionType
-        else type(part) in _NATIVE_PARTS
-        and part.__objclass__ is kind
-        and name not in ("__dict__", "__weakref__")
-        for name, part in vars(kind).items()
-    )
-
-
-def is_engine(kind: type) -> bool:
-    return codes.is_engine_file(getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
-
-
-def is_transparent(kind: type) -> bool:
-    """Whether all that an object of this class holds can be seen from Python."""
-    return kind is types.SimpleNamespace or all(
-        base in _CONTAINERS or not (is_native(base) or "weakref" in base.__module__) for base in kind.__mro__
-    )
-
-
-def is_constant(value: Any) -> bool:
-    kind = type(value)
-    if kind in _SINGLE or kind is object or isinstance(value, _FIXED) or kind.__module__ == "typing":
-        return True
-    return is_native(kind) and isinstance(value, _VALUES)
+def _holder_of(container: Any) -> type[Holder]:
+    return ListHolder if isinstance(container, list) else Holder if isinstance(container, dict) else SetHolder
 
 
 def _following(function: Any) -> Any:
@@ -102,6 +58,7 @@ class State:
         self.containers: list[str] = []  # which need to be distinct only if one is changed
         self._objects: list[Holder] = []  # those of attributes
         self._absent: dict[Holder, set[str]] = {}  # the globals that it looked for in vain
+        self._empty: dict[Holder, list[str]] = {}
         self._entered: set[int] = set()
         self._if_called: dict[int, list[tuple[Holder, str]]] = {}
 
@@ -171,11 +128,23 @@ class State:
             path = holder.path if key == "cell_contents" else f"{holder.path}.{key}".lstrip(".")
         else:
             path = f"{holder.path}[{repr(key) if type(key) in (str, int) else f'<key {place}>'}]"
+        source = source or holder.getting(self.script.constant(key))
+        if (
+            holder.named
+            and _TABLES.get(key) is type(value)
+            and not value
+            and _TABLES.keys() <= holder.before.keys()
+        ):
+            # A model has hundreds of these, so each module's get one guard between them.
+            self._empty.setdefault(holder, []).append(source)
+            self._holder(_holder_of(value), value, source, path)
+            self._keep(value, source)
+            return
         # A dict's numbers are settings and counts, such as an optimiser's, which are apt to change.
         loose = holder.loose or (
             type(holder) is Holder and not holder.named and isinstance(value, (int, float))
         )
-        given = self.visit(value, source or holder.getting(self.script.constant(key)), path, loose)
+        given = self.visit(value, source, path, loose)
         if given is not value and self.script.open:
             holder.given[key] = given
             holder.write(key, given)
@@ -219,9 +188,9 @@ class State:
             sparse.visit(self, value, self._name(value, source, path), path, loose)
         elif isinstance(value, Tensor):
             self.trace.tensors.visit(value, self._name(value, source, path), path, loose)
-        elif kind in _PARTS or hasattr(kind, "_traced_parts"):
+        elif kind in PARTS or hasattr(kind, "_traced_parts"):
             name = self._name(value, source, path)
-            for part in _PARTS.get(kind) or value._traced_parts:
+            for part in PARTS.get(kind) or value._traced_parts:
                 self.visit(
                     getattr(value, part), f"{name}.{part}", path if part != "__func__" else f"{path}()"
                 )
@@ -250,7 +219,7 @@ class State:
 
     def _equal(self, value: Any, source: str, path: str) -> None:
         constant = self.script.constant(value)
-        if isinstance(value, (*_VALUES, Ragged)) and type(value) is not bool:
+        if isinstance(value, (*VALUES, Ragged)) and type(value) is not bool:
             name = self.script.fresh()
             self.script.names[f"{name}_was"] = value
             condition = f"({name} := {source}) is {name}_was or same({name}, {constant})"
@@ -288,7 +257,7 @@ class State:
         if isinstance(value, types.ModuleType):
             self._object(Holder, vars(value), self.script.constant(vars(value)), value.__name__)
         elif isinstance(value, type):
-            if any(is_native(base) and base.__module__ not in _HARMLESS for base in value.__mro__):
+            if any(is_native(base) and base.__module__ not in HARMLESS for base in value.__mro__):
                 self.trace.give_up(f"it reaches {path}, whose effects cannot be seen")
             self._class(value)
         elif isinstance(value, types.BuiltinFunctionType):
@@ -340,7 +309,7 @@ class State:
                 self.script.names[f"{source}_class"] = base
                 holder = self._object(ClassHolder, base, source, base.__name__)
                 for name, value in holder.before.items():  # Python calls these without their being named
-                    special = name.startswith("__") and type(value) in (types.FunctionType, *_PARTS)
+                    special = name.startswith("__") and type(value) in (types.FunctionType, *PARTS)
                     if special and not self._is_method(holder, name):
                         self.entry(holder, name)
 
@@ -369,7 +338,7 @@ class State:
             return given
         if name != "kwargs" and name not in self.distinct:
             (self.distinct if loose else self.containers).append(name)
-        holding = ListHolder if isinstance(value, list) else Holder if isinstance(value, dict) else SetHolder
+        holding = _holder_of(value)
         holder = self._holder(holding, value, name, path, loose=loose)
         keys = name if holding is ListHolder or not value else script.assign(f"[*{name}]")
         if kind is collections.defaultdict:
@@ -412,6 +381,8 @@ class State:
                 script.require(
                     f"len({holder.source}) == {len(holder.before)}", f"{holder.path} has no new attribute"
                 )
+        for holder, tables in self._empty.items():
+            script.require(f"not ({' or '.join(tables)})", f"{holder.path} has no new hook or member")
         for holder, names in self._absent.items():
             condition = f"{holder.source}.keys().isdisjoint({script.constant(frozenset(names))})"
             script.require(

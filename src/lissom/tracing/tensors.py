@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,6 +92,7 @@ class Tensors:
         self.stores: dict[Cell, Store] = {}
         self.snapshots: dict[Cell, Node] = {}  # what a read gives, where outsiders share the memory
         self.is_differentiated = False
+        self.asked: set[str] = set()  # the marks that few calls look at, and this one did
 
     def visit(self, x: Tensor, name: str, path: str, loose: bool) -> None:
         script, state = self.script, self.trace.state
@@ -102,21 +104,18 @@ class Tensors:
         before = dict(vars(x))
         state.distinct.append(name)
         links = [field for field in ("_base", "_origin") if getattr(x, field) is not None]
-        flags = [field for field in ("_names", "_inference", "_fixed") if getattr(x, field)]
-        unset = [f"{name}.{field} is None" for field in ("_view", "_base") if getattr(x, field) is None]
-        unset += [f"{name}._origin is None"] if links == ["_base"] else []
-        unset += [f"not {name}.{field}" for field in ("_names", "_inference", "_fixed") if field not in flags]
-        unset += [f"{name}.{field} == {script.constant(getattr(x, field))}" for field in flags]
-        script.require(
-            " and ".join(unset or ["True"]), f"{path} is {'a' if view else 'no'} view, named as before"
-        )
+        same = [f"{name}.{field} is None" for field in ("_view", "_base") if getattr(x, field) is None]
+        same += [f"{name}._origin is None"] if links == ["_base"] else []
+        same.append(f"{name}._names == {script.constant(x._names)}" if x._names else f"not {name}._names")
+        script.require(" and ".join(same), f"{path} is {'a' if view else 'no'} view, named as before")
         if cell in self.stores:
             other = self.stores[cell]
             script.require(
                 f"{name}._cell is {other.name}._cell is not None", f"{path} shares {other.path}'s memory"
             )
         else:
-            self._store(cell, name, f"{name}._view.root" if view else f"{name}._type", path, loose)
+            root = (f"{name}._view.root", view.root) if view else (f"{name}._type", x._type)
+            self._store(cell, name, *root, path, loose)
         x._type = self.stores[cell].stand_in.type
         if view:
             x._view = self._view(view, x._type, f"{name}._view", path, loose)
@@ -137,7 +136,7 @@ class Tensors:
         if self.is_differentiated:
             self._check_leaf(x, name, path)
 
-    def _store(self, cell: Cell, name: str, root: str, path: str, loose: bool) -> None:
+    def _store(self, cell: Cell, name: str, root: str, own: Type, path: str, loose: bool) -> None:
         script, type = self.script, cell.node.type
         shape, known = self.trace.aside(_known, type.shape), self.script.constant(_known)
         if self.trace.varies(f"{path}.shape", shape) or (loose and not self.trace.is_static):
@@ -154,7 +153,7 @@ class Tensors:
             )
             type = type_of(type.dtype, self._symbols(shape, all_sizes, f"{path}.shape"), type.device)
         else:
-            type = type_of(type.dtype, shape, type.device)
+            type = own if own.__class__ is Type else type_of(type.dtype, shape, type.device)
             constant = script.constant(type)
             script.require(
                 f"{root} is {constant} or {script.constant(_alike)}({root}, {constant})",
@@ -236,6 +235,9 @@ class Tensors:
 
     def finish(self) -> None:
         state, written = self.trace.state, [store for store in self.stores.values() if store.is_written]
+        for found, mark in itertools.product(self.inputs, sorted(self.asked)):
+            was = found.before.get(mark, False)
+            self.script.require(f"{found.name}.{mark} is {was}", f"{found.path} was made in the same mode")
         for store in written:
             name = store.name
             self.script.require(

@@ -51,6 +51,7 @@ _STATEFUL = {
     ),
     **dict.fromkeys(("make_dual", "unpack_dual"), "it uses dual tensors"),
 }
+_MARKS = {"Tensor.is_inference": "_inference", "Tensor._check_changeable": "_fixed"}
 
 
 def is_pure(native: Any) -> bool:
@@ -132,6 +133,8 @@ class Watcher:
         if codes.in_engine(code):
             if code.co_qualname in _STATEFUL:
                 self.trace.give_up(_STATEFUL[code.co_qualname], frame)
+            elif code.co_qualname in _MARKS:
+                self.trace.tensors.asked.add(_MARKS[code.co_qualname])
             elif code.co_qualname == "get_autocast_dtype":
                 script, getter = self.trace.script, frame.f_globals[code.co_qualname]
                 for kind in ("cpu", "cuda"):
