@@ -57,7 +57,7 @@ class Decoder(nn.Module):
         self.config = config
         self.words = nn.Embedding(config.vocabulary, config.width)
         self.layers = nn.ModuleList(layers)
-        self.norm = norm
+        self.norm: Any = norm
         self.head = nn.Linear(config.width, config.vocabulary, bias=False)
 
     @staticmethod
