@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -28,25 +29,30 @@ class _Generation:
     def __init__(self) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        self.jit = llvm.create_lljit_compiler()
-        # Worker threads may be running its code while Python shuts down, so only `free` disposes of it.
-        self.jit._dispose = lambda: None
+        self.handles: list[Any] = []  # the JIT, then its libraries, each of which keeps it alive
+        self.jit = self._keep(llvm.create_lljit_compiler())
         self.users: weakref.WeakSet[Code] = weakref.WeakSet()
         self.count = 0
+
+    def _keep(self, handle: Any) -> Any:
+        """Worker threads may be running the code while Python shuts down, so only `free` disposes of it."""
+        handle._dispose = lambda: None
+        self.handles.append(handle)
+        return handle
 
     def link(self, code: bytes, symbols: tuple[str, ...]) -> Code:
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for symbol in symbols:
             builder.export_symbol(symbol)
         self.count += 1
-        library = builder.link(self.jit, f"library{self.count}")
-        library.detach()  # the code must outlive this handle
+        library = self._keep(builder.link(self.jit, f"library{self.count}"))
         self.users.add(loaded := Code([library[symbol] for symbol in symbols]))
         return loaded
 
     def free(self) -> None:
-        del self.jit._dispose
-        self.jit.close()
+        for handle in reversed(self.handles):
+            del handle._dispose
+            handle.close()
 
 
 _generations: list[_Generation] = []
