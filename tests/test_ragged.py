@@ -113,6 +113,20 @@ def test_rows_that_differ_in_two_dimensions(mode):
     assert_matches((x.softmax(3) * 2).sum(2), [(row.softmax(3) * 2).sum(2) for row in rows])
 
 
+def test_held_results_over_two_ragged_dimensions():
+    """They share an inner loop over both dimensions, neither of which is the batch."""
+    rows = [[torch.randn(1, n, 3) for n in lengths] for lengths in ((4, 0, 37, 3), (3, 6, 0, 2))]
+
+    def steps(x, y):
+        first = x.unsqueeze(2).sum(-1) + (y * y).sum(-1).unsqueeze(1)
+        return first, first.relu()
+
+    results = steps(*map(ours, rows))
+    ls.sync(*results)
+    for number, result in enumerate(results):
+        assert_matches(result, [steps(*pair)[number] for pair in zip(*rows, strict=True)])
+
+
 def test_the_batch_stays_first():
     x = nested_tensor([[[1.0]], [[2.0], [3.0]]])
     for bad in (

@@ -102,7 +102,7 @@ def merge_own(store: Store) -> Store:
 def pack_rows(axes: Axes, addressing: Addressing) -> tuple[Axes, Substitution]:
     """Runs over the packed positions instead of a batch and its ragged axis. Indices that treat all rows
     alike lose every trace of them; the others look the row up."""
-    if len(axes) < 2 or not axes[1].ragged:
+    if len(axes) < 2 or not axes[1].ragged or axes[0] not in algebra.free(axes[1].extent):
         return axes, Substitution({})
     ragged = axes[1].ragged
     packed = Axis(ragged.total)
