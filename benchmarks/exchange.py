@@ -58,7 +58,7 @@ def checkpoints(args):
 
         def save(sync=False):
             safetensors.numpy.save_file(theirs, peer)
-            if sync:  # as Lissom does before it replaces a file
+            if sync:
                 with peer.open("rb") as file:
                     os.fsync(file.fileno())
 
@@ -78,8 +78,13 @@ def checkpoints(args):
         for name, rounds, *calls in [
             ("load", 3, lambda: ls.load(mine), lambda: load(peer)),
             ("load and add up", 3, lambda: summed(ls.load(mine)), lambda: summed(load(peer))),
-            ("replace a file; only Lissom waits for the disk", 1, lambda: ls.save(ours, mine), save),
-            ("replace a file; both wait for the disk", 2, lambda: ls.save(ours, mine), lambda: save(True)),
+            ("replace a file", 2, lambda: ls.save(ours, mine), save),
+            (
+                "the same, and wait for the disk",
+                1,
+                lambda: ls.save(ours, mine, durable=True),
+                lambda: save(True),
+            ),
         ]:
             timings = interleave(dict(enumerate(calls)), rounds, warmups=0, pause=0)
             times[name] = [timing.best for timing in timings.values()]

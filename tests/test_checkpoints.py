@@ -135,7 +135,7 @@ def test_no_second_copy_is_made_and_a_slice_keeps_only_itself(path):
     ls.save(big[:, 1:], path)
     loaded = ls.load(path)
     assert ls.counters().live_bytes <= before
-    ls.save("a later file", path)
+    ls.save("a later file", path, durable=True)
     assert ls.equal(loaded, big[:, 1:])
     assert ls.load(KEPT / "version-1.safetensors", "cpu")["shapes"][0].item() == 2.5
 

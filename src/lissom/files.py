@@ -5,15 +5,17 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A hidden file beside `path`, which takes its place only if the block ends without an error."""
+def replacing(path: str | os.PathLike[str], durable: bool = True) -> Iterator[BinaryIO]:
+    """A hidden file beside `path`, which takes its place only if the block ends without an error.
+
+    If it is `durable`, it is on the disk by then, so that not even a power cut can lose both files.
+    """
     name, target = os.fspath(path), Path(os.path.realpath(path))  # through a link, not over it
     if name.endswith(os.sep) or target.is_dir():
         raise IsADirectoryError(errno.EISDIR, "it names a folder", name)
@@ -28,10 +30,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror, name) from None
     try:
         if target.exists():
-            shutil.copymode(target, temporary)
+            temporary.chmod(target.stat().st_mode & 0o7777)
         yield file
         file.flush()
-        if target.exists():  # or a power cut could lose the old file before the new one is on the disk
+        if durable:
             os.fsync(file.fileno())
         file.close()
         temporary.replace(target)

@@ -46,6 +46,10 @@ requires_grad: Whether gradients are recorded for it; is_leaf: Whether it has no
 retains_grad: Whether `retain_grad` was called; output_nr: Which output of its `grad_fn` it is
 is_cpu: Whether it is in main memory; is_cuda: Whether it is on a GPU; is_meta: Whether it has a shape only
 layout: Whether it is strided, jagged or sparse; nbytes: The bytes that its elements take
+int_repr: A quantized tensor's integers; qscheme: Its scheme; quantizer: Its scheme and parameters together
+q_scale: The scale of all elements; q_zero_point: The integer that stands for 0 in all elements
+q_per_channel_scales: Each channel's scale; q_per_channel_zero_points: Each channel's zero point
+q_per_channel_axis: The dimension of the channels
 names: The name of each dimension, or None for one without
 """
 

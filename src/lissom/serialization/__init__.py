@@ -22,18 +22,19 @@ FORMAT_VERSION = 1
 _VERSION, _CONTENTS = "lissom.version", "lissom.contents"
 
 
-def save(obj: Any, f: str | os.PathLike[str] | BinaryIO) -> None:
+def save(obj: Any, f: str | os.PathLike[str] | BinaryIO, *, durable: bool = False) -> None:
     """Saves tensors and plain values, in any nesting of dicts, lists, tuples and sets.
 
     `f` is a path or a binary file. A file at the path is replaced only by a complete new one. Tensors that
     share memory will do so when loaded. Nothing is pickled, so any other kind of object is refused.
+    With `durable`, it waits for the disk first, which also guards against a power cut.
     """
     writer = Writer()
     contents = json.dumps(writer.describe(obj), separators=(",", ":"))
     # Hugging Face's loaders want "format", and take "pt" to mean PyTorch's layout of weights.
     metadata = {"format": "pt", _VERSION: str(FORMAT_VERSION), _CONTENTS: contents}
     if isinstance(f, (str, os.PathLike)):
-        with replacing(f) as file:
+        with replacing(f, durable) as file:
             container.write(file, writer.arrays, metadata)
     else:
         container.write(f, writer.arrays, metadata)
