@@ -321,7 +321,7 @@ def index_add(input: Tensor, dim: builtins.int, index: Tensor, source: Tensor, *
     """Adds the slices of `alpha * source` along `dim` to those that `index` names."""
 def index_copy(input: Tensor, dim: builtins.int, index: Tensor, source: Tensor, *, out: Any = None) -> lissom.ops.scattering.Change:
     """Puts the slices of `source` along `dim` where `index` says."""
-def index_fill(input: Tensor, dim: builtins.int, index: Tensor, value: Any, *, out: Any = None) -> lissom.ops.scattering.Change:
+def index_fill(input: Tensor, dim: builtins.int, index: Tensor, value: Any, *, out: Any = None) -> lissom.ops.scattering.Change | lissom.ops.scattering.RowChange:
     """Fills the slices along `dim` that `index` names."""
 def index_put(input: Tensor, indices: collections.abc.Sequence[Tensor], values: Tensor, accumulate: builtins.bool = False, *, out: Any = None) -> Tensor:
     ...

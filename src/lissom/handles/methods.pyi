@@ -487,9 +487,9 @@ class Methods:
             """Puts the slices of `source` along `dim` where `index` says."""
         def index_copy_(self, /, dim: builtins.int, index: Tensor, source: Tensor) -> lissom.ops.scattering.Change:
             """`index_copy`, in place."""
-        def index_fill(self, /, dim: builtins.int, index: Tensor, value: Any) -> lissom.ops.scattering.Change:
+        def index_fill(self, /, dim: builtins.int, index: Tensor, value: Any) -> lissom.ops.scattering.Change | lissom.ops.scattering.RowChange:
             """Fills the slices along `dim` that `index` names."""
-        def index_fill_(self, /, dim: builtins.int, index: Tensor, value: Any) -> lissom.ops.scattering.Change:
+        def index_fill_(self, /, dim: builtins.int, index: Tensor, value: Any) -> lissom.ops.scattering.Change | lissom.ops.scattering.RowChange:
             """`index_fill`, in place."""
         def index_put(self, /, indices: collections.abc.Sequence[Tensor], values: Tensor, accumulate: builtins.bool = False) -> Tensor:
             ...
@@ -506,7 +506,7 @@ class Methods:
         def int(self, /, *, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The tensor as int32."""
         def int_repr(self, /) -> Any:
-            ...
+            """A quantized tensor's integers."""
         def is_alias_of(self, /, other: Tensor) -> builtins.bool:
             """Whether both use one storage, be it different parts of it."""
         def is_complex(self, /) -> builtins.bool:
@@ -777,21 +777,21 @@ class Methods:
         def prod(self, /, dim: Any = None, keepdim: builtins.bool = False, *, dtype: Any = None) -> Tensor:
             ...
         def q_per_channel_axis(self, /) -> Any:
-            ...
+            """The dimension of the channels."""
         def q_per_channel_scales(self, /) -> Any:
-            ...
+            """Each channel's scale."""
         def q_per_channel_zero_points(self, /) -> Any:
-            ...
+            """Each channel's zero point."""
         def q_scale(self, /) -> Any:
-            ...
+            """The scale of all elements."""
         def q_zero_point(self, /) -> Any:
-            ...
+            """The integer that stands for 0 in all elements."""
         def qscheme(self, /) -> Any:
-            ...
+            """Its scheme."""
         def quantile(self, /, q: Any, dim: builtins.int | None = None, keepdim: builtins.bool = False, *, interpolation: builtins.str = 'linear') -> Tensor:
             ...
         def quantizer(self, /) -> Any:
-            ...
+            """Its scheme and parameters together."""
         def rad2deg(self, /) -> Tensor:
             """The degrees, from radians, of each element."""
         def rad2deg_(self, /) -> Tensor:
