@@ -1,5 +1,6 @@
 """Timing and tables shared by the benchmarks."""
 
+import json
 import os
 import platform
 import statistics
@@ -10,6 +11,7 @@ from pathlib import Path
 
 #: Seconds for one library's spinning threads to go to sleep. OpenMP's spin the longest, for 0.2 s.
 PAUSE = 0.25
+RESULTS = "LISSOM_BENCHMARK_RESULTS"  # the variable that names a file for `report`
 
 
 @dataclass
@@ -61,6 +63,28 @@ def speedup(times: Mapping[str, float], ours: str = "Lissom") -> str:
     """A line that compares `ours` with the fastest of the others."""
     peer = min((name for name in times if name != ours), key=times.__getitem__)
     return f"{ours} runs at {times[peer] / times[ours]:.2f}x the speed of the fastest peer, {peer}"
+
+
+def report(work: str, times: Mapping[str, float], call: Callable[[], object] | None = None) -> None:
+    """Hands a result to everything.py, if that is running. `times` are Lissom's seconds and its peers'; one
+    `call` of Lissom's work is profiled for its bytes and operations."""
+    if path := os.environ.get(RESULTS):
+        import lissom as ls
+
+        with ls.profile() as profile:
+            if call:
+                call()
+        peer = min((name for name in times if name != "Lissom"), key=times.__getitem__)
+        kernels = [(event.nbytes, event.operations) for event in profile.events()]
+        line = {
+            "work": work,
+            "ours": times["Lissom"],
+            "peer": peer,
+            "theirs": times[peer],
+            "kernels": kernels,
+        }
+        with open(path, "a", encoding="utf-8") as file:
+            print(json.dumps(line), file=file)
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
