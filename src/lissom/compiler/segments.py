@@ -16,6 +16,7 @@ from lissom.compiler.expr import REDUCTIONS, Array, Axis, Expr, Rewrite
 from lissom.compiler.grouping import shared_depth
 from lissom.compiler.ir import Kernel, Loop, Statement, Store
 from lissom.compiler.listing import subscript
+from lissom.graph import elementwise
 from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Int, Substitution
 from lissom.shapes.dtypes import int32
@@ -39,6 +40,12 @@ def _looks_up(reduction: Expr) -> bool:
     """Whether its terms are read at loaded indices. A whole head of those costs more than a plain loop."""
     found = (subscript(*part.index) for part in expr.walk(*reduction.args) if part.kind == "load")
     return any(part and reduction.detail[1] in part.free for part in found)
+
+
+def _is_costly(value: Expr, along: Axis) -> bool:
+    parts = [part for part in expr.walk(value) if along in part.free]
+    strided = any(part.kind == "load" and algebra.stride(part.index[-1], along) != 1 for part in parts)
+    return strided or sum(elementwise.cost(part.kind) for part in parts if part.kind != "load") > HEAD
 
 
 class _Block:
@@ -81,6 +88,10 @@ class _Block:
 
     def reduced(self, reduction: Expr) -> Expr:
         (how, along), (value,), lane = reduction.detail, reduction.args, Axis(HEAD)
+        if _is_costly(value, along):  # over the packed range, no lane is wasted on it
+            terms, place = Array(value.dtype, (self.room,), local=True), (self.start + along.poly,)
+            self.for_elements(Store(terms, (along,), place, value))
+            value = expr.load(terms, place)
         count = expr.from_index(algebra.minimum(along.extent, HEAD)).cast(int32)
         inside = expr.from_index(lane.poly).cast(int32).lt(count)
         head = self.guarded(expr.substitute(value, Substitution({along: lane.poly})), lane, inside)
