@@ -5,6 +5,7 @@ tensor from its values and offsets; a padded batch is padded beforehand. Every a
 """
 
 import argparse
+import math
 import statistics
 import time
 import warnings
@@ -57,7 +58,10 @@ def race(name, size, options):
     forms = {"Lissom": suite_forms.lissom(stream, weights, False)}
     forms["compiled"] = suite_forms.lissom(stream, weights, True)
     forms |= {peer: make() for peer, make in suite_forms.peers(stream, weights, options.compile).items()}
-    first, *warm = batches(stream, numbers, 1 + count, rng)
+    (first,), warm = (
+        batches(stream, min(numbers, 1 << 16), 1, rng),
+        list(batches(stream, numbers, count, rng)),
+    )
     expected, times = None, {}
     for peer, (prepare, run) in forms.items():
         try:
@@ -70,18 +74,17 @@ def race(name, size, options):
             continue
         expected = result if expected is None else expected
         np.testing.assert_allclose(result[: len(expected)], expected, 5e-3, 5e-3, err_msg=f"{name}: {peer}")
-        times[peer] = one_round(forms[peer], warm[:2] if "looped" in peer else warm)
-        if peer == "JAX":  # it compiles once for each rounded size
-            times[peer] = one_round(forms[peer], warm)
-    ours = ("Lissom", "compiled")
-    best = min(cost for peer, cost in times.items() if peer not in ours)
-    close = [peer for peer, cost in times.items() if peer in ours or cost < HOPELESS * best]
-    for _ in range(options.rounds):
+        times[peer] = one_round(forms[peer], [first] * 3)
+    ours, margin = ("Lissom", "compiled"), 4 * HOPELESS  # the first batch is small, which favours some
+    for turn in range(options.rounds):
         fresh = list(batches(stream, numbers, count, rng))
+        best = min(cost for peer, cost in times.items() if peer not in ours)
+        close = [peer for peer, cost in times.items() if peer in ours or cost < margin * best]
+        times, margin = times if turn else {}, HOPELESS
         for peer in close:
             time.sleep(PAUSE / 4)
-            one_round(forms[peer], fresh if peer == "JAX" else warm[:2])
-            times[peer] = min(times[peer], one_round(forms[peer], fresh))
+            one_round(forms[peer], fresh if peer == "JAX" else warm[:2])  # JAX compiles for each rounded size
+            times[peer] = min(times.get(peer, math.inf), one_round(forms[peer], fresh))
     if options.verbose:
         print(
             f"{name}, {size}:",
@@ -90,7 +93,7 @@ def race(name, size, options):
         )
     plain, compiled = map(times.pop, ours)
     peer, (prepare, run) = min(times, key=times.get), forms["Lissom"]
-    report(f"{name}, {size}", {"Lissom": plain, peer: times[peer]}, lambda: run(*prepare(*first)))
+    report(f"{name}, {size}", {"Lissom": plain, peer: times[peer]}, lambda: run(*prepare(*warm[0])))
     torch.compiler.reset()
     return f"{name}, {size}", plain, compiled, peer, times[peer]
 
