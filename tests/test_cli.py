@@ -102,7 +102,7 @@ def test_cut_texts_are_counted(embedder, capsys):
         ("in.txt -o -", "regular file"),
         ("out.npy -o out.npy", "it is the input"),
         ("in.txt -o out.npy", "cannot load model './lost': no such folder"),
-        ("in.txt -o out.npy --model .", "it has no modules.json"),
+        ("in.txt -o out.npy --model .", "it has no config.json"),
     ],
 )
 def test_mistakes_get_one_line_before_the_model_loads(capsys, arguments, cause):

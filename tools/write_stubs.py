@@ -15,6 +15,7 @@ from lissom.shapes import dtypes, formats
 
 PACKAGE = Path(ls.__file__).parent
 HEAD = """# Written by tools/write_stubs.py; run `make stubs` rather than editing it.
+# mypy: disable-error-code="override"
 
 {imports}from typing import Any
 

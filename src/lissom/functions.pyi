@@ -1,4 +1,5 @@
 # Written by tools/write_stubs.py; run `make stubs` rather than editing it.
+# mypy: disable-error-code="override"
 
 import builtins
 import collections.abc

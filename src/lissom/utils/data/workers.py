@@ -143,6 +143,7 @@ def _serve(pipe: Any, fetcher: Any, number: int, count: int, prepare: Callable[[
             task = pickle.loads(tasks.get())
             if type(task) is tuple:
                 batches = fetcher.fetch(*task)
+                print(end="", flush=True)  # a worker is stopped by a kill, which would lose what it printed
                 answers.put(pickle.dumps((_BATCH, *batches) if batches else (_END, None), protocol=5))
                 continue
             first, _info = _info is None, WorkerInfo(number, count, task, fetcher.dataset)
