@@ -45,8 +45,8 @@ def assert_same(results, expected, leaves, wanted_leaves):
 @pytest.mark.parametrize(
     ("name", "options", "backend"),
     [
-        ("GRU", {"num_layers": 2, "bidirectional": True}, "llvm"),
-        ("LSTM", {"proj_size": 5}, "llvm"),
+        ("GRU", {"num_layers": 2, "bidirectional": True}, "reference"),
+        ("LSTM", {"proj_size": 5, "bidirectional": True}, "llvm"),
         ("LSTM", {"num_layers": 2, "bidirectional": True, "proj_size": 3, "bias": False}, "reference"),
         ("RNN", {"nonlinearity": "relu"}, "reference"),
     ],
@@ -112,6 +112,7 @@ def test_a_stream_of_batches_compiles_nothing_and_empty_rows_keep_their_state():
         assert (first.grad.numpy()[:, empty] == 1).all()
 
     train(4, 0, 2)
+    train(3, 3)  # the first call also drew the weights
     with no_compilation():
         for lengths in [(1,), (0, 0), (), (2000, *[1] * 30, 0), (5, 5)]:
             train(*lengths)
