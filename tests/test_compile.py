@@ -258,6 +258,7 @@ def test_a_compiled_module_is_the_module(reference):
     assert compiled.eval() is compiled and not model.training
     for twin in (compiled, copy.deepcopy(compiled), pickle.loads(pickle.dumps(compiled))):
         assert_close(twin(x), model(x))
+    assert_close(compiled[:1](x), model[0](x))
     outer = ls.compile(nn.Sequential(compiled, nn.Tanh()))
     assert_close(outer(x), model(x).tanh())
     replayed(outer)

@@ -296,6 +296,27 @@ def it_raises_sometimes(wrap):
 
 
 @scenario()
+def it_catches_errors(wrap):
+    @wrap
+    def f(x, rate):
+        try:
+            return x.view(-1, 2) * (1 / rate)
+        except (RuntimeError, ZeroDivisionError) as error:
+            return type(error).__name__
+
+    for n, rate in ((2, 0.0), (2, 0.5), (3, 0.5), (4, 0.0), (6, 4.0)):
+        yield f(ones(n), rate)
+
+
+@scenario("so many objects")
+def it_reaches_a_whole_data_set(wrap):
+    data = [ones() * number for number in range(600)]
+    f = wrap(lambda number: data[number] + 1)
+    for number in (5, 500, 7):
+        yield f(number)
+
+
+@scenario()
 def a_failed_check_spoils_only_what_depends_on_it(wrap):
     f = wrap(lambda x, index: (x[index], x * 2, index + 1))
     spoiled = ones()[ls.tensor([0, 9])]

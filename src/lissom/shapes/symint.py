@@ -60,7 +60,7 @@ class SymInt:
 
     __slots__ = ("counts", "formula")
 
-    def __init__(self, formula: Int, counts: frozenset[Count] = frozenset()) -> None:
+    def __init__(self, formula: Int, counts: frozenset[Any] = frozenset()) -> None:
         self.formula, self.counts = formula, counts
 
     @property  # type: ignore[misc]
@@ -253,7 +253,7 @@ def _comparison(relation: Callable[[Any, Any], bool]) -> Callable[[SymInt, Any],
         answers = {relation(sign, 0) for sign in range(low, high + 1)}
         if len(answers) == 1:
             return answers.pop()
-        script = SymInt(a, self.counts | other.counts if type(other) in _KINDS else self.counts).script
+        script = SymInt(a, self.counts | getattr(other, "counts", self.counts)).script
         if not script:
             return relation(self.static_value(), _plain(other))
         if relation(-1, 0) == relation(1, 0):

@@ -163,6 +163,13 @@ class Script:
             self.decide(value._reduced(), "==", present)
         return present
 
+    def _pin_all(self, values: Any) -> None:
+        for value in values:
+            if type(value) in (tuple, list):
+                self._pin_all(value)
+            elif script_among(value):
+                self.pinned(value)
+
     def decide(self, a: Int, relation: str, b: Int) -> bool:
         """Compares two formulas as they are now, and keeps the answer as a guard."""
         gap = a - b
@@ -175,14 +182,18 @@ class Script:
                 slope = algebra.stride(gap, symbol)
                 if slope in (1, -1):
                     variable = self._variables[symbol]
-                    variable.value = symbol.poly - gap * slope  # type: ignore[operator]
+                    variable.value = symbol.poly - gap * slope
                     variable.tied = frozenset(map(self._variables.get, algebra.free(variable.value)))
                     break
         return answer
 
     def apply(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         """The result of a function that has no effects, which each replay will call again."""
-        result = function(*self.present(args), **{key: self.present(x) for key, x in keywords.items()})
+        try:
+            result = function(*self.present(args), **{key: self.present(x) for key, x in keywords.items()})
+        except Exception:  # the caller may catch it, and then relies on its being raised
+            self._pin_all((*args, *keywords.values()))
+            raise
         if not self.open:
             return result
         parts = [*map(self.source, args), *(f"{key}={self.source(x)}" for key, x in keywords.items())]

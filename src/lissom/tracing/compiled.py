@@ -170,6 +170,10 @@ class _CompiledModule:
     _traced_parts = ("_compiled",)
     _compiled: Compiled
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        """A module that makes another of its class, as a slice of a `Sequential` does, gets a plain one."""
+        return cls.__bases__[1](*args, **kwargs)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._compiled(*args, **kwargs)
 
@@ -200,7 +204,8 @@ def compile(fn: Any = None, **options: Any) -> Any:
         return fn
     if not isinstance(fn, Module):
         return Compiled(fn)
-    result: Any = object.__new__(_compiled_class(type(fn)))
+    kind: Any = type(fn)
+    result: Any = object.__new__(_compiled_class(kind))
     object.__setattr__(result, "__dict__", vars(fn))
     object.__setattr__(result, "_compiled", Compiled(fn))
     return result

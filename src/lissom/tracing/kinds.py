@@ -35,7 +35,7 @@ _NATIVE_PARTS = (types.WrapperDescriptorType, types.MethodDescriptorType, types.
 
 
 @functools.lru_cache(1024)
-def is_native(kind: type) -> bool:
+def is_native(kind: Any) -> bool:
     """Whether a class was not made by a `class` statement. An extension's flags would not tell."""
     return any(
         getattr(part, "__self__", None) is kind
@@ -59,7 +59,7 @@ def is_transparent(kind: type) -> bool:
 
 
 def is_constant(value: Any) -> bool:
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _SINGLE or kind is object or isinstance(value, _FIXED) or kind.__module__ == "typing":
         return True
-    return is_native(kind) and isinstance(value, VALUES)
+    return isinstance(value, VALUES) and is_native(kind)

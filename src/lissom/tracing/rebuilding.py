@@ -154,7 +154,7 @@ class Rebuilder:
         if type(last) is Accumulate and last.number > self.trace.first_edge and last.variable is not None:
             owner = self.emit(last.variable)
             return self._done.get(id(last)) or self._define(last, self._call(Accumulate, owner))
-        edges, ends = [last], {}
+        edges, ends = [last], list[Any]()
         seen = {last, None}
         for edge in edges:
             if edge.number < self.trace.first_edge:
@@ -163,7 +163,7 @@ class Rebuilder:
                 if source not in seen:
                     seen.add(source)
                     if id(source) in self._found or type(source) is Accumulate:
-                        ends[source] = None
+                        ends.append(source)
                     else:
                         edges.append(source)  # type: ignore[arg-type]
         if any(type(edge) is Step and edge.saved is None for edge in edges):

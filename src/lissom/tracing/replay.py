@@ -13,6 +13,7 @@ from lissom.tracing.rebuilding import Rebuilder
 from lissom.tracing.running import Runner
 from lissom.tracing.trace import Trace
 
+_FREE_LINES, _LINES_AN_OP = 2000, 100
 _FIRST_LINE = 3  # of the guards, after `def` and `try`
 
 
@@ -36,6 +37,10 @@ class Replay:
         template = Template(trace, rebuilder.roots)
         lazy = "its results need gradients, so it fuses with the backward pass to come"
         self._runner = Runner(template, lazy if rebuilder.has_history else None)
+        if len(script.lines) > _FREE_LINES + _LINES_AN_OP * len(template.sizes):
+            raise CannotReplay(
+                "it reaches so many objects that guarding them would cost more than running it"
+            )
         trace.tensors.finish()
         trace.state.finish(rebuilder.changes_containers)
 

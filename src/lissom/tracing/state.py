@@ -341,7 +341,7 @@ class State:
         holding = _holder_of(value)
         holder = self._holder(holding, value, name, path, loose=loose)
         keys = name if holding is ListHolder or not value else script.assign(f"[*{name}]")
-        if kind is collections.defaultdict:
+        if isinstance(value, collections.defaultdict):
             self.visit(value.default_factory, f"{name}.default_factory", f"{path}.default_factory")
         if holding is not ListHolder and value and all(type(key) is str for key in value):
             script.require(

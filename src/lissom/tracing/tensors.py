@@ -44,7 +44,7 @@ def _numbers(view: View) -> Shape:
     return _known((*(size for step in view.steps for size in step.sizes), view.offset, *view.strides))
 
 
-def _edge_kind(x: Tensor) -> type | bool | None:
+def _edge_kind(x: Tensor) -> Any:
     """Whether a tensor is a leaf, and whether its gradient runs a hook or is kept."""
     edge = edge_of(x)
     return edge and (bool(edge.hooks or edge.keeper) if type(edge) is not Accumulate else Accumulate)

@@ -22,7 +22,7 @@ _BUILTINS = """
 _PURE = {getattr(builtins, name) for name in _BUILTINS.split()} | {functools.reduce}
 _PURE_MODULES = ("math", "cmath", "_operator", "itertools", "_heapq", "_bisect")
 # Changes to the mutable ones among these are found by comparing them before and after.
-_OWNERS = (
+_OWNERS: tuple[type, ...] = (
     *(bool, int, float, complex, str, bytes, tuple, range, slice, frozenset, list, dict, set),
     *(type({}.keys()), type({}.items()), types.GeneratorType, types.MappingProxyType),
     *(collections.deque, itertools.chain),
@@ -125,8 +125,8 @@ class Watcher:
     def safely(self, step: Any, *args: Any) -> None:
         try:
             step(*args)
-        except RecursionError:
-            self.trace.give_up("it reaches objects that are nested too deeply")
+        except Exception as error:  # it must not reach the function, which might catch it and go on unwatched
+            self.trace.give_up(f"looking at the objects that it reaches raised {type(error).__name__}")
 
     def entered(self, frame: Any) -> None:
         code, state = frame.f_code, self.trace.state
