@@ -47,6 +47,12 @@ def test_one_row_a_thousand_times_longer(name):
         assert not failure(next(case for case in CASES if case.op == name and case.along == "ragged"), "long")
 
 
+@pytest.mark.parametrize("dim", [1, 2, 3])
+def test_scans_beside_two_ragged_dimensions(dim):
+    case = next(case for case in CASES if (case.op, case.operands, case.dim) == ("cumsum", ("B2LM",), dim))
+    assert not failure(case, "mixed")
+
+
 def test_what_has_no_meaning_is_refused_with_advice():
     assert not list(filter(None, (failure(case, "full") for case in CASES if case.oracle == "refused")))
 

@@ -40,12 +40,12 @@ def kernels(stage: Stage, addressing: Addressing) -> list[Kernel]:
     outer, packing = transforms.pack_rows(store.axes[:place], addressing)
     along, *rest = ir.rebind(store.axes[place:], packing)
     inner, (store,) = transforms.merge(tuple(rest), [replace(store, axes=()).substituted(packing)])
-    ragged = any(axis.ragged for axis in (along, *inner))
+    ragged = any(axis.ragged for axis in (*outer, along, *inner))
     if not ragged:
         outer, (store,) = transforms.merge(outer, [store])
     empty = _empty(how, store.value.dtype)
     wide = empty.dtype
-    width = BESIDE if inner else 1 if ragged else APART
+    width = BESIDE if inner else 1 if along.ragged else APART
 
     def walk(first: Int, count: Int, tiles: Tiles) -> Loop:
         step = Axis(count)

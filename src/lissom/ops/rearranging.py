@@ -20,7 +20,7 @@ from lissom.ops.registry import in_place, method, numpy_names, public
 from lissom.ops.rowwise import batch_rank, flat_rows, moved_rows, shaped_like
 from lissom.ops.shaping import diagonal
 from lissom.shapes import formats, sizes
-from lissom.shapes.ragged import derive, product
+from lissom.shapes.ragged import derive, maximum, product
 from lissom.shapes.sizes import Shape, wrap_dim
 
 _FAR = 1 << 62  # past the end of any dimension
@@ -118,16 +118,24 @@ def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     return wrap_in_format(node, formats.preserve_format, input) if input._view else wrap(node)
 
 
-def _roll(dim: int, _: Shape, x: Node, shift: Node) -> Node:
+def _wrapped(size: Any, shift: int) -> Any:
+    return shift % maximum(size, 1)
+
+
+def _roll_shape(_: int, shift: Shape, x: Type) -> Result:
+    sizes.check_shape("roll", (*x.shape, *shift))
+    return x.dtype, x.shape
+
+
+def _roll(dim: int, shift: Shape, x: Node) -> Node:
     """Either part of a row is a run of neighbours, so it is read in whole vectors."""
-    length = layout.length(x.shape[dim], len(x.shape))
-    shift = shift.call("rem", length.call("maximum", 1))
-    place = iota(x.shape, dim) - shift.lt(0).where(shift + length, shift)
+    length, distance = (layout.length(size, len(x.shape)) for size in (x.shape[dim], *shift))
+    place = iota(x.shape, dim) - distance
     head, tail = (layout.gather_along(x, dim, x.shape, index, once=True) for index in (place + length, place))
     return place.lt(0).where(head, tail)
 
 
-_ROLL = Op("roll", lambda _, __, x, ___: (x.dtype, x.shape), _roll)
+_ROLL = Op("roll", _roll_shape, _roll)  # `sizes` is the shift within each row
 
 
 @public
@@ -148,7 +156,7 @@ def roll(input: Tensor, shifts: Any, dims: Any = ()) -> Tensor:
         if dim < batch_rank(input):
             input = moved_rows(input, dim, functools.partial(roll, shifts=shift, dims=-1))
         elif input.is_nested:
-            input = record(_ROLL, dim, (), input, shift)
+            input = record(_ROLL, dim, (derive(_wrapped, input._type.shape[dim], shift),), input)
         else:
             head, tail = input.tensor_split([-shift % (input._type.shape[dim] or 1)], dim)
             input = cat([tail, head], dim)
