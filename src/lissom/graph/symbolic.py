@@ -68,6 +68,16 @@ def generalise(
     for node in order:
         types[node] = signature(node.op, node.sig.attrs, symbols[node], *[types[x] for x in node.inputs]).type
 
+    # Each read of a view records its steps anew. Their ragged sizes are the same by no mere chance.
+    twins: dict[tuple[object, ...], Node] = {}
+    first: dict[Node, Node] = {}
+    for node in order:
+        key = (node.sig, *[first[source] for source in node.inputs])
+        first[node] = twin = twins.setdefault(key, node) if node.op.cheap and node.inputs else node
+        for mine, other in zip(symbols[node], symbols[twin], strict=True) if twin is not node else ():
+            if sizes.is_ragged(mine):
+                assumptions.equate(other, mine)
+
     varying: set[algebra.Symbol] = set()
     if changing is None:
         for size in (size for node in order for size in symbols[node] if isinstance(size, algebra.Poly)):
