@@ -96,7 +96,7 @@ def main():
         "--llama-cpp", type=Path, metavar="FOLDER", help="holds llama-bench and llama-completion"
     )
     parser.add_argument("--parts", nargs="+", choices=["one", "batch"], default=["one", "batch"])
-    parser.add_argument("--tokens", type=int, default=128, help="for one prompt; each of a batch gets half")
+    parser.add_argument("--tokens", type=int, default=96, help="for one prompt; each of a batch gets half")
     parser.add_argument("--prompts", type=int, default=16)
     parser.add_argument("--rounds", type=int, default=2)
     args = parser.parse_args()
