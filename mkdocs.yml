@@ -22,6 +22,7 @@ nav:
   - pytorch.md
   - Guide:
       - ragged.md
+      - ragged_ops.md
       - laziness.md
       - compile.md
       - explain.md
