@@ -12,6 +12,7 @@ from lissom.shapes import dtypes, sizes
 from lissom.shapes.devices import device
 from lissom.shapes.dtypes import dtype
 from lissom.shapes.memo import MEMO, TRACES, WAITING, remember
+from lissom.shapes.ragged import Ragged
 from lissom.shapes.sizes import Shape
 from lissom.shapes.symint import is_unsettled, settled
 
@@ -36,11 +37,14 @@ class Type:
         self.shape = shape
         self.device = device
         numel, self.ragged = 1, ()
-        for size in shape:
-            if size.__class__ is not int:
+        for size in shape:  # the usual shapes, spelled out: each new batch makes a type for most of its ops
+            if type(size) is int:
+                numel *= size
+            elif type(size) is Ragged and not self.ragged and shape[0] is not size is shape[1]:
+                numel, self.ragged = size.total, (1,)
+            else:
                 numel, self.ragged = sizes.numel(shape), sizes.ragged_dims(shape)
                 break
-            numel *= size
         self.numel: Any = numel
         self.nbytes = nbytes = numel * dtype.itemsize
         if isinstance(nbytes, int) and (nbytes >> 63 or (not nbytes and _overflows(shape))):
@@ -73,7 +77,7 @@ def type_of(dtype: dtype, shape: Shape, device: device | None) -> Type:
     found = MEMO.get(key)
     if found is None:
         for size in shape:
-            if type(size) is not int:
+            if type(size) is not int and type(size) is not Ragged:
                 shape = tuple(map(settled, shape))
                 if WAITING and any(map(is_unsettled, shape)):
                     return remember(key, PendingType(dtype, shape, device))
@@ -161,7 +165,12 @@ def signature(op: Op, attrs: Any, values: Shape, *types: Type) -> Signature:
         if isinstance(dtype, dtypes.QuantizedType):
             dtype.refuse()
         values = tuple(map(settled, values)) if values else values
-        found = remember(key, Signature(op, attrs, values, len(types), type_of(dtype, shape, place)))
+        for type in types:
+            if type.shape is shape and type.dtype is dtype and type.device is place:
+                break
+        else:
+            type = type_of(dtype, shape, place)
+        found = remember(key, Signature(op, attrs, values, len(types), type))
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from lissom.graph import layout
 from lissom.graph.layout import Result
-from lissom.graph.node import Node, Op, Signature, Type, signature
+from lissom.graph.node import Node, Op, Type, signature
 from lissom.graph.reductions import CHECKED
 from lissom.handles.casting import CASTING, cast_operands
 from lissom.handles.diverting import NotDense, divert_op
@@ -104,9 +104,7 @@ class Formula(Op):
             self.formula(*values, *options), *self._infer(attrs, (), *[node.type for node in nodes])
         )
 
-    def resolve(
-        self, key: tuple[Any, ...], types: Sequence[Type], options: tuple[Any, ...] = ()
-    ) -> Signature:
+    def _working_dtype(self, types: Sequence[Type]) -> dtype:
         if any(t.dtype is not dtypes.bool_ for t in types[: self.conditions]):
             raise RuntimeError(
                 f"{self.name} expected a boolean condition, but got one of dtype {types[0].dtype}"
@@ -118,7 +116,7 @@ class Formula(Op):
             common = dtypes.get_default_dtype()
         if common.kind not in self.kinds:
             raise NotImplementedError(f"{self.name} is not implemented for {common}")
-        return remember(key, signature(self, (common, *options), (), *types))
+        return common
 
     def of(self, *operands: Any, options: tuple[Any, ...] = ()) -> Tensor:
         if CASTING:
@@ -130,6 +128,10 @@ class Formula(Op):
         types = [node.type for node in nodes]
         key = (self, options, *types)
         sig = MEMO.get(key)
+        if sig is None:
+            kinds = (self, *[(t.dtype, t.device, not t.shape) for t in types])  # all but the sizes
+            if common := MEMO.get(kinds):
+                sig = remember(key, signature(self, (common, *options), (), *types))
         if sig is None:
             places = {t.device for t in types} - {None}
             tensors = {"none": types, "right": types[:1]}.get(self.numbers, ())
@@ -144,7 +146,9 @@ class Formula(Op):
                 if not any(t.shape for t in types if t.device is CPU):
                     moved = [x.to(place) if isinstance(x, Tensor) else x for x in operands]
                     return self.of(*moved, options=options)
-            sig = self.resolve(key, types, options)
+            common = self._working_dtype(types)
+            sig = remember(key, signature(self, (common, *options), (), *types))
+            remember(kinds, common)
         return wrap_like(Node(sig, nodes, call_site() if self.checks else None), operands)
 
     # The two below are `of`, spelled out for plain operands: they are the library's hottest path.

@@ -233,6 +233,8 @@ def sym_min(a: Any, b: Any) -> Any:
 
 def sym_max(a: Any, b: Any) -> Any:
     """The larger of two numbers, without computing a symbolic one."""
+    if type(a) is type(b) is int:  # strides ask this of every size
+        return a if a >= b else b
     return _combine(algebra.maximum, a, b) if _any_symbolic(a, b) else max(a, b)
 
 

@@ -25,7 +25,11 @@ INPUT = Op("input", lambda _, __, x: (x.dtype, x.shape), lambda _, __, x: x, che
 
 
 def _known(shape: Shape) -> Shape:
-    return tuple([size.static_value() if is_unknown(size) else settled(size) for size in shape])
+    return tuple([size if type(size) is int else _known_size(size) for size in shape])
+
+
+def _known_size(size: Any) -> Any:
+    return size.static_value() if is_unknown(size) else settled(size)
 
 
 def _alike(a: Type, b: Type) -> bool:
@@ -37,7 +41,7 @@ def _form(view: View | None) -> Any:
     if view is None:
         return None
     steps = [(step.op, step.attrs, sizes.depths(step.sizes)) for step in view.steps]
-    return steps, view.exact, view.flags, view.strides == strides.packed_strides(view.type.shape)
+    return steps, view.exact, view.flags, view.usual and view.type.ragged in ((), (1,))
 
 
 def _numbers(view: View) -> Shape:
