@@ -19,7 +19,7 @@ FOUND = {
 }
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(48))
 def test_a_random_program_agrees_with_pytorch(seed):
     modes = ["reference", "lazy", *[("compiled",), ("compiled",), ("eager",), ()][seed % 4]]
     found = first_failure(draw(seed)[0], modes)

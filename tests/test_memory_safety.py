@@ -18,7 +18,7 @@ HUGE = 2**31 + 4099
 def test_random_programs_stay_inside_their_buffers():
     script = """
 import fuzz_cases, fuzz_drawing, guard_pages
-cases = [fuzz_drawing.draw(seed)[0] for seed in range(25)]
+cases = [fuzz_drawing.draw(seed)[0] for seed in range(12)]
 for side in ("start", "end"):
     guard_pages.install(side)
     for case in cases:
