@@ -4,6 +4,7 @@ import collections
 import copy
 import dataclasses
 import itertools
+import json
 import math
 import pickle
 import random
@@ -340,6 +341,25 @@ def test_a_training_step_replays(make, reference):
     assert step.replays[0].lazy is None
     with pytest.raises(RuntimeError, match="second time"):
         ours[7].backward()
+
+
+def test_a_schedule_steps_inside_a_compiled_step(reference):
+    def run(wrap):
+        weight = nn.Parameter(ls.ones(3))
+        optimizer = ls.optim.Adam([weight])
+        schedule = ls.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=100)
+
+        @wrap
+        def step(x):
+            (weight * x).square().sum().backward()
+            optimizer.step(), optimizer.zero_grad(), schedule.step()
+
+        for _ in range(8):
+            step(ls.ones(3))
+        return step, (weight.tolist(), json.dumps(optimizer.state_dict()["param_groups"]))
+
+    (step, ours), (_, theirs) = run(ls.compile), run(lambda f: f)
+    assert ours == theirs and step.fallback is None and step.traces <= 4
 
 
 def test_a_step_updates_weights_in_place_and_spares_their_readers():

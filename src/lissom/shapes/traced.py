@@ -133,8 +133,7 @@ class Script:
         """A stand-in for an int, a float, a ragged size or an array of lengths."""
         name = self.fresh("s" if type(value) is int else "v")
         self.add(f"{name} = {expression}", about or expression)
-        if about:
-            self.meanings[name] = about
+        self.meanings[name] = about or expression.removesuffix(".__index__()")
         if type(value) is not int:
             return Traced(self, name, value)
         variable = Variable(self, name, signed)
@@ -147,8 +146,8 @@ class Script:
         if kind is Traced:
             return value._value
         if kind is SymInt or kind is Unknown:
-            if value.is_symbolic() and not value.script:
-                return value.static_value()
+            if value.is_symbolic() and value.script is not self:
+                return value if value.script else value.static_value()  # a later trace looks after its own
             return Substitution(self.hints)(value._reduced())
         if kind is slice:
             return slice(*self.present((value.start, value.stop, value.step)))

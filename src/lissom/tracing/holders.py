@@ -80,8 +80,10 @@ class Holder:
     def clean(self) -> None:
         """Replaces the stand-ins that the function has stored, but for sizes, which it may expect back."""
         for key, value in self.changes().items():
-            if type(value) is Traced or (type(value) is SymInt and not value.is_size):
-                self.write(key, plain(value))
+            if type(value) is list:
+                value[:] = map(plain, value)
+            elif not (type(value) is SymInt and value.is_size) and (cleaned := plain(value)) is not value:
+                self.write(key, cleaned)
 
     def restore(self) -> None:
         if not self.named and self.is_rearranged():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import enum
 import functools
 import sys
@@ -16,6 +17,7 @@ from lissom.tracing import code as codes
 _SINGLE = (type(None), bool, type(...), type(NotImplemented))
 VALUES = (int, float, complex, str, bytes, range, np.number, np.bool_, np.dtype)
 _FIXED = (
+    dataclasses.Field,
     *(enum.Enum, types.CodeType, types.GenericAlias, types.UnionType, np.ufunc, type(np.sum)),
     *(types.MemberDescriptorType, types.GetSetDescriptorType, types.WrapperDescriptorType),
     *(types.MethodDescriptorType, type(collections.namedtuple("Pair", "first").first)),  # type: ignore[attr-defined]

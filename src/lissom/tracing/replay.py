@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from lissom.backends.generated import define
 from lissom.graph.node import Node
 from lissom.runtime.program import Program
-from lissom.tracing.graphs import VARIABLE, CannotReplay, Template
+from lissom.tracing.graphs import CannotReplay, Template
 from lissom.tracing.rebuilding import Rebuilder
 from lissom.tracing.running import Runner
 from lissom.tracing.trace import Trace
@@ -64,8 +65,16 @@ class Replay:
         self._about, self._meanings = script.about, script.meanings
         self.guards = list(map(self._in_words, script.guards))
 
-    def _in_words(self, text: str) -> str:
-        return VARIABLE.sub(lambda name: self._meanings.get(name[0], name[0]), text)
+    def _in_words(self, text: str, depth: int = 4) -> str:
+        """A guard with the user's names in place of the script's."""
+
+        def meaning(name: re.Match[str]) -> str:
+            if name[0] in self._meanings and depth:
+                return self._in_words(self._meanings[name[0]], depth - 1)
+            value = self._runner.template.names.get(name[0], ...)
+            return name[0] if value is ... else getattr(value, "__name__", None) or f"{value!r:.40}"
+
+        return re.sub(r"(?<![\w.'])[svk]\d+\b", meaning, text)
 
     def describe(self, miss: int) -> str:
         return f"this no longer held: {self._in_words(self._about[miss]) or 'its inputs are as they were'}"

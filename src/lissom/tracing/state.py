@@ -18,6 +18,7 @@ import numpy as np
 
 from lissom.handles.tensor import Tensor
 from lissom.nn.module import Module
+from lissom.shapes.proxy import Traced
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.symint import SymInt, shown
 from lissom.shapes.traced import traceable
@@ -173,7 +174,7 @@ class State:
             return value
         if len(script.lines) > MOST_OBJECTS:
             self.trace.give_up(f"it reaches too many objects, such as {path}")
-        elif kind in (int, float, np.float64, SymInt) or isinstance(plain(value), Ragged):
+        elif kind in (int, float, np.float64, SymInt, Traced) or isinstance(plain(value), Ragged):
             return self._number(value, source, path, loose)
         elif is_constant(value):
             self._equal(value, source, path)
@@ -316,13 +317,13 @@ class State:
     def _contents(self, value: Any, name: str, path: str, loose: bool) -> Any:
         script, kind = self.script, type(value)
         self._class(kind)
+        is_record = loose and hasattr(kind, "__dataclass_fields__")
         if hasattr(value, "__dict__") and kind is not collections.OrderedDict:
             self.distinct.append(name)
-            is_record = loose and hasattr(kind, "__dataclass_fields__")
             self._object(Holder, vars(value), script.assign(f"{name}.__dict__"), path, is_record)
         if any(vars(base).get("__slots__") for base in kind.__mro__):
             self.distinct += [] if name in self.distinct else [name]
-            self._object(SlotHolder, value, name, path)
+            self._object(SlotHolder, value, name, path, is_record)
         if not isinstance(value, (tuple, list, dict, set, frozenset)):
             return value
         script.require(
