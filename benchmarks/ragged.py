@@ -1,7 +1,8 @@
 """Ragged work on real lengths, against PyTorch (hand-packed, padded, looped, jagged), JAX and Awkward Array.
 
 DATA is a folder with moby_dick.txt, banking77/train.csv and as20/as20graph.txt. Every answer is compared with
-Lissom's. Batches are built beforehand, in each library's own form.
+Lissom's. Batches are built beforehand, in each library's own form. Compiling PyTorch's forms takes
+minutes, so it is done only with --compile.
 """
 
 import argparse

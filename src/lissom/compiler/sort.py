@@ -47,7 +47,10 @@ class _Tile:
         sort, i, lane, indices = self.sort, self.i, self.lane, Local(int32, FEW, LANES)
         turn, least = Axis(as_count(sort.needed)), Local(sort.dtype, LANES)(lane.poly)
         index, found = indices(i.poly, lane.poly), self.found(turn.poly, lane.poly)
-        taking = assign(self.key(found), sort.dtype.highest), assign(indices(found, lane.poly), int32.highest)
+        taking = (
+            assign(self.key(found), int(sort.dtype.highest)),
+            assign(indices(found, lane.poly), int32.highest),
+        )
         picking = (
             assign(least, expr.reduce("minimum", i, self.key(i.poly)), lane),
             assign(

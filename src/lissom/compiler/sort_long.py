@@ -67,12 +67,11 @@ class Pieces:
     def kernels(self) -> list[Kernel]:
         if self.piece.extent == 0:
             return []
-        sort, slot, slots = self.sort, self.piece.poly, self.piece.extent
+        sort, slots = self.sort, self.piece.extent
+        slot: Int = self.piece.poly
         for axis in (*sort.lanes, *self.lines):
-            slot, slots = (
-                slot + slots * axis.poly,
-                slots * (axis.bound if axis in sort.lanes else axis.extent),
-            )
+            count = (axis.bound or axis.extent) if axis in sort.lanes else axis.extent
+            slot, slots = slot + slots * axis.poly, slots * count
         memory = (
             Array(sort.dtype, (slots * PIECE,)),
             Array(int32, (slots * PIECE,)),

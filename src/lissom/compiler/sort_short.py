@@ -136,8 +136,8 @@ class _Stretch:
             copy(0),
             Loop(run, (copy((run.poly + 1) * WHOLE),)),
         )
-        found = self.found if sort.whole else self.ranks  # which by now holds each row's leading entries
-        writing = sort.result(entry.poly, found(each.poly), each).substituted(self.packing(entry, each))
+        packed = self.found if sort.whole else self.ranks  # which by now holds each row's leading entries
+        writing = sort.result(entry.poly, packed(each.poly), each).substituted(self.packing(entry, each))
         return [writing] if sort.whole else [assign(origin, expr.from_index(base)), closing, writing]
 
 

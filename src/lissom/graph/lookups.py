@@ -63,7 +63,8 @@ class Lookup(NamedTuple):
         rank, start = len(shape), self.start
         stop = start + rank - len(source) + len(self.dims)
         whole = [dim for dim in range(rank) if not start <= dim < stop]
-        places, checks = [iota(shape, dim) for dim in whole], []
+        places = [iota(shape, dim) for dim in whole]
+        checks: list[Any] = []
         for dim, index in zip(self.dims, indices, strict=True):
             given, own = index.cast(dtypes.int64), len(index.shape)
             if not self.aligned:

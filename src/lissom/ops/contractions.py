@@ -80,7 +80,8 @@ def _contract(a: Term, b: Term, wanted: Labels, widen: bool = False) -> Term:
             "use to_padded_tensor() or values() first"
         )
     if len(ragged) == 1 and b.ragged() and ragged.isdisjoint(wanted) and batch[0] not in wanted:
-        return _multiply(*(Term(term.tensor.values(), term.labels[1:]) for term in (a, b)), wanted, widen)
+        a, b = (Term(term.tensor.values(), term.labels[1:]) for term in (a, b))
+        return _multiply(a, b, wanted, widen)
     # A ragged dimension merges with no other, so beside one a matmul takes a single inner dimension.
     inner = [label for label in a.labels if label in b.labels and label not in (*batch, *wanted)]
     postponed = [] if ragged.isdisjoint(inner) else inner[:-1]
