@@ -48,7 +48,10 @@ class Run:
         if compiles and (
             self.options.compile == "all" or (self.options.compile == "packed" and name in PACKED)
         ):
-            yield f"{name}, compiled", functools.partial(torch.compile, dynamic=name == "looped")
+            yield (
+                f"{name}, compiled",
+                functools.partial(torch.compile, dynamic=name in ("looped", "packed by length")),
+            )
 
     def race(self, label, contenders):
         """A line of a table. `contenders` gives each name's work, and what turns its result into an array."""

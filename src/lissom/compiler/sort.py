@@ -49,7 +49,7 @@ class _Tile:
         index, found = indices(i.poly, lane.poly), self.found(turn.poly, lane.poly)
         taking = (
             assign(self.key(found), int(sort.dtype.highest)),
-            assign(indices(found, lane.poly), int32.highest),
+            assign(indices(found, lane.poly), int(int32.highest)),
         )
         picking = (
             assign(least, expr.reduce("minimum", i, self.key(i.poly)), lane),
