@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lissom.graph import regrouping
-from lissom.graph.node import type_of
+from lissom.graph.node import MOST_DIMENSIONS, type_of
 from lissom.handles.cell import upload
 from lissom.handles.recording import operand, record
 from lissom.handles.tensor import Tensor, wrap
@@ -51,12 +51,24 @@ def nested_tensor(
     if layout not in _LAYOUTS:
         raise RuntimeError(f"nested_tensor: layout must be lissom.strided or lissom.jagged, not {layout!r}")
     rows = list(rows)
+    _check_depth(rows)
     if device is None:
         device = next((part.device for part in _leaves(rows[:1]) if isinstance(part, Tensor)), None)
     device = placement(device, dtype)[0]
     flat, shape = _gathered(rows, ragged_dims, dtype, operator.index(depth))
     return needing_grad(
         wrap(upload(flat, type_of(dtypes.from_numpy(flat.dtype), shape, device))), requires_grad
+    )
+
+
+def _check_depth(rows: Any) -> None:
+    """Follows the first items down, before anything recurses into a list that may hold itself."""
+    for _ in range(MOST_DIMENSIONS + 1):
+        if type(rows) not in _LISTS or not rows:
+            return
+        rows = rows[0]
+    raise ValueError(
+        f"nested_tensor: the lists nest too deep; a tensor has at most {MOST_DIMENSIONS} dimensions"
     )
 
 
