@@ -21,7 +21,7 @@ from pathlib import Path
 
 import embed_peers as peers
 import numpy as np
-from common import PAUSE, cores, interleave, machine, print_table, seconds, speedup
+from common import PAUSE, cores, interleave, machine, print_table, report, seconds, speedup
 from huggingface_hub import hf_hub_download
 
 PARTS = ("bulk", "single", "start", "memory")
@@ -99,7 +99,9 @@ def bulk(title, texts, encoders, rounds, guess):
             for name, t in timings.items()
         ],
     )
-    print(speedup({name: timing.best for name, timing in timings.items()}))
+    times = {name: timing.best for name, timing in timings.items()}
+    print(speedup(times))
+    report(title, times, lambda: run("Lissom"))
     if not all(error <= 1e-4 for error in errors.values()):
         sys.exit("The libraries disagree, so these times compare different work.")
 
@@ -113,7 +115,9 @@ def single(encoders, rounds):
     timings = interleave(contenders, rounds, calls=20 * len(SHORT_TEXTS), warmups=2 * len(SHORT_TEXTS))
     rows = [[name, f"{1e3 * t.best:.2f}", f"{1e3 * t.median:.2f}"] for name, t in timings.items()]
     print_table("One short text at a time", ["library", "ms, best", "ms, median"], rows)
-    print(speedup({name: timing.median for name, timing in timings.items()}))
+    times = {name: timing.median for name, timing in timings.items()}
+    print(speedup(times))
+    report("one short text", times, contenders["Lissom"])
 
 
 def seconds_to_first_embedding(recipe, cache):

@@ -19,9 +19,20 @@ import lissom as ls
 
 
 def commands(data):
-    moby, banking = str(data / "moby_dick.txt"), data / "banking77"
+    moby, banking = data / "moby_dick.txt", data / "banking77"
     return {
         "suite": [],
+        "ragged": [data, "--compile", "packed"],
+        "pooling": [],
+        "training": ["--banking", banking / "train.csv", "--moby", moby],
+        "embed": ["--banking", banking / "test.csv", "--moby", moby],
+        "quantized": ["--banking", banking, "--moby", moby, "--calibrate"],
+        "generate": [moby],
+        "sparse": ["--graph", data / "as20" / "as20graph.txt"],
+        "matmul": [],
+        "overhead": [],
+        "exchange": ["--banking", banking],
+        "ops": [],
     }
 
 

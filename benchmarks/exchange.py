@@ -13,7 +13,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from common import interleave, machine, print_table, seconds
+from common import interleave, machine, print_table, report, seconds
 
 import lissom as ls
 
@@ -90,6 +90,8 @@ def checkpoints(args):
             times[name] = [timing.best for timing in timings.values()]
         mine.unlink()
         memory = [extra_megabytes(lambda: ls.save(ours, mine)), extra_megabytes(lambda: ls.load(mine))]
+    for name, (a, b) in times.items():
+        report(name, {"Lissom": a, "safetensors": b})
     print_table(
         f"A checkpoint of {sum(x.nbytes for x in theirs.values()) / 1e6:,.0f} MB",
         ["work", "Lissom ms", "safetensors ms", "ratio"],
@@ -137,6 +139,7 @@ def bridge(args):
                 calls[name] = lambda f=function, form=form, b=batches: [step(f, batch[form]) for batch in b]
         times = {name: t.best / len(batches) for name, t in interleave(calls, rounds=2, calls=2).items()}
         lissom = [times.pop(name) for name in list(forms)[:2]]
+        report(f"bridge, {rows} rows", {"Lissom": min(lissom), **times})
         peer = min(times, key=times.get)
         cells = [f"{ours * 1e6:.0f} ({times[peer] / ours:.2f}x)" for ours in lissom]
         table.append([f"{rows} rows, median {median}", *cells, peer, f"{times[peer] * 1e6:.0f}"])

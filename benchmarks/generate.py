@@ -85,6 +85,7 @@ def report(title, times, tokens):
         )
         for name, time in times.items()
     ]
+    common.report(title[:40], {name: times[name] for name in ("Lissom", "transformers")})
     common.print_table(title, ["", "tokens/s", "against transformers", "tokens equal to transformers'"], rows)
 
 

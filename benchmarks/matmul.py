@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import torch
-from common import interleave, machine, print_table
+from common import interleave, machine, print_table, report
 
 import lissom as ls
 
@@ -29,10 +29,12 @@ def compare(rows, inner, columns):
     rng = np.random.default_rng(0)
     x, w = (rng.standard_normal(shape, np.float32) for shape in ((rows, inner), (inner, columns)))
     tx, tw, lx, lw = torch.tensor(x), torch.tensor(w), ls.tensor(x), ls.tensor(w)
-    calls = {"lissom": lambda: ls.sync(lx @ lw), "torch": lambda: tx @ tw, "numpy": lambda: x @ w}
+    calls = {"Lissom": lambda: ls.sync(lx @ lw), "torch": lambda: tx @ tw, "numpy": lambda: x @ w}
     count = max(1, int(5e8 / ((rows + 16) * inner * columns)))
     times = interleave({name: repeated(call, count) for name, call in calls.items()}, rounds=2, calls=3)
-    return {name: timing.best / count for name, timing in times.items()}
+    best = {name: timing.best / count for name, timing in times.items()}
+    report(f"{rows} x {inner} x {columns}", best, calls["Lissom"])
+    return best
 
 
 def forward():
@@ -40,9 +42,9 @@ def forward():
     for inner, columns in WEIGHTS:
         for rows in ROWS:
             times = compare(rows, inner, columns)
-            ratio = min(times["torch"], times["numpy"]) / times["lissom"]
+            ratio = min(times["torch"], times["numpy"]) / times["Lissom"]
             cells = [f"{seconds * 1e6:.0f}" for seconds in times.values()]
-            speed = 2e-9 * rows * inner * columns / times["lissom"]
+            speed = 2e-9 * rows * inner * columns / times["Lissom"]
             table.append((ratio, [f"{rows} x {inner} x {columns}", *cells, f"{speed:.0f}", f"{ratio:.2f}x"]))
     print_table(
         "Float32 matmul, worst first",
@@ -57,7 +59,7 @@ def gradient():
         g, x = torch.randn(tokens, outputs), torch.randn(tokens, inputs)
         lg, lx = ls.tensor(g.numpy()), ls.tensor(x.numpy())
         np.testing.assert_allclose((lg.t() @ lx).numpy(), g.t() @ x, atol=1e-2)
-        calls = {"lissom": lambda g=lg, x=lx: ls.sync(g.t() @ x), "torch": lambda g=g, x=x: g.t() @ x}
+        calls = {"Lissom": lambda g=lg, x=lx: ls.sync(g.t() @ x), "torch": lambda g=g, x=x: g.t() @ x}
         times = [timing.best for timing in interleave(calls, rounds=2, calls=5).values()]
         speeds = [f"{2e-9 * tokens * inputs * outputs / time:.0f}" for time in times]
         table.append([tokens, f"{outputs} x {inputs}", *speeds, f"{times[1] / times[0]:.2f}x"])
@@ -73,7 +75,7 @@ def stream(inner=576, columns=65536):
             x = torch.randn(rows, inner)
             lx = ls.tensor(x.numpy())
             calls = {
-                "lissom": lambda x=lx, w=ours: ls.sync(x @ w.float().t()),
+                "Lissom": lambda x=lx, w=ours: ls.sync(x @ w.float().t()),
                 "torch": lambda x=x: x @ weight.t(),
             }
             own, peer = (timing.best for timing in interleave(calls, rounds=2, calls=3).values())

@@ -9,7 +9,7 @@ import time
 import warnings
 
 import numpy as np
-from common import interleave, machine, print_table
+from common import interleave, machine, print_table, report
 
 PARTS = ("chain", "call", "encoder", "import")
 OPS = 150
@@ -53,6 +53,7 @@ def chain(tiny):
         np.testing.assert_allclose(*(call() for call in calls.values()), rtol=1e-3)
         timings = interleave(calls, rounds=2 if tiny else 7, calls=3, pause=0.02)
         ours, theirs = (timing.best / repeats / OPS * 1e6 for timing in timings.values())
+        report(f"an op, {work.__name__}", {"Lissom": ours / 1e6, "PyTorch": theirs / 1e6})
         rows.append(
             [work.__name__.replace("_", " "), f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}x"]
         )
@@ -102,6 +103,9 @@ def call(tiny):
             contenders["Lissom"][1].traces == 1 and not contenders["Lissom"][1](ls.tensor(arrays[0])).is_lazy
         )
         times = [timing.best / len(arrays) * 1e6 for timing in timings.values()]
+        report(
+            f"a compiled call, {work.__name__}", {"Lissom": times[0] / 1e6, "torch.compile": times[1] / 1e6}
+        )
         rows.append(
             [work.__name__.replace("_", " "), *(f"{us:.1f}" for us in times), f"{times[1] / times[0]:.1f}x"]
         )
@@ -140,6 +144,7 @@ def encoder(tiny):
             found[library] = python(__file__, "--first-call", library, str(layers), **caches)
     (ours, our_mean), (theirs, their_mean) = found.values()
     np.testing.assert_allclose(our_mean, their_mean, rtol=1e-3)
+    report("an encoder's first call", {"Lissom": ours, "torch.compile": theirs})
     rows = [[f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}x"]]
     print_table(
         f"First call of a compiled {layers}-layer encoder, empty cache",

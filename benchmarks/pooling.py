@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import torch
 import torch.nn.functional as TF
-from common import interleave, machine, print_table
+from common import interleave, machine, print_table, report
 
 import lissom as ls
 import lissom.nn.functional as F
@@ -83,6 +83,7 @@ def compare(rows, median, compiled):
         name: timing.best / BATCHES
         for name, timing in interleave(calls, rounds=3, calls=2, pause=0.1).items()
     }
+    report(f"{rows} rows, median {median}", times)
     lissom, peer = times.pop("Lissom"), min(times, key=times.get)
     return [
         f"{rows} rows, median {median}",

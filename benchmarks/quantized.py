@@ -16,7 +16,7 @@ from pathlib import Path
 import embed
 import embed_peers as peers
 import numpy as np
-from common import cores, interleave, machine, print_table
+from common import cores, interleave, machine, print_table, report
 from huggingface_hub import hf_hub_download
 
 from lissom.models import Embedder
@@ -75,12 +75,13 @@ def errors(vectors, exact):
     return [f"{np.abs(vectors - exact).max():.1e}", f"{cosines.mean():.5f}", f"{cosines.min():.5f}"]
 
 
-def report(title, unit, figures, times, vectors):
+def compare(title, unit, figures, times, vectors):
     rows = [[name, figures[name], *errors(vectors[name], vectors[PLAIN])] for name in times]
     print_table(title, ["", unit, "largest error", "mean cosine", "least cosine"], rows)
     for mode, kind in (("int16", "float32"), ("int8", "int8")):
         rivals = [name for name in times if name.endswith(kind) and not name.startswith("Lissom")]
         peer = min(rivals, key=times.__getitem__)
+        report(f"{title}, {mode}", {"Lissom": times[f"Lissom, {mode}"], peer: times[peer]})
         print(f"{mode} runs at {times[peer] / times[f'Lissom, {mode}']:.2f}x the speed of {peer}")
 
 
@@ -101,7 +102,7 @@ def bulk(title, texts, encoders, rounds, guess):
     timings = interleave({name: functools.partial(run, name) for name in encoders}, rounds, warmups=0)
     times = {name: timing.best for name, timing in timings.items()}
     rates = {name: f"{len(texts) / time:.0f}" for name, time in times.items()}
-    report(f"{title}: {len(texts)} texts", "texts/s", rates, times, vectors)
+    compare(f"{title}: {len(texts)} texts", "texts/s", rates, times, vectors)
 
 
 def single(encoders, rounds):
@@ -113,7 +114,7 @@ def single(encoders, rounds):
     timings = interleave({name: functools.partial(run, name) for name in encoders}, rounds, 15, warmups=2)
     times = {name: timing.median / len(embed.SHORT_TEXTS) for name, timing in timings.items()}
     figures = {name: f"{1e3 * time:.2f}" for name, time in times.items()}
-    report("One short text at a time", "ms, median", figures, times, vectors)
+    compare("One short text at a time", "ms, median", figures, times, vectors)
 
 
 def accuracy(encoders, known, asked):

@@ -16,7 +16,7 @@ import tempfile
 import time
 
 import training_work as work
-from common import interleave, machine, print_table, seconds, speedup
+from common import interleave, machine, print_table, report, seconds, speedup
 
 PARTS = ("banking", "minilm", "mlp", "conv", "start", "memory")
 TRIAL_BATCHES = 8
@@ -60,6 +60,7 @@ def compare(title, make, layouts, args, trial):
     ]
     print_table(title, ["form", "ms a step, in the trial", "seconds"], rows)
     print(speedup(times))
+    report(title, times, ready["Lissom"])
 
 
 def in_fresh_process(args, part, form, **environment):

@@ -431,3 +431,16 @@ def test_bad_arguments_are_refused():
     with pytest.raises(TypeError, match="dynamik"):
         ls.compile(abs, dynamik=True)
     assert ls.compile(dynamic=True)(abs)(ls.tensor(-2)).item() == 2
+
+
+def test_an_attribute_that_takes_another_ones_place_is_noticed():
+    class Settings:
+        scale = 2
+
+    settings = Settings()
+    settings.unused = 0
+    scaled = ls.compile(lambda x: x * settings.scale)
+    assert scaled(ls.ones(1)).item() == 2 and scaled.fallback is None
+    del settings.unused
+    settings.scale = 5
+    assert scaled(ls.ones(1)).item() == 5

@@ -376,16 +376,15 @@ class State:
             owner = holder.target.__module__ if type(holder) is ClassHolder else holder.before.get("__name__")
             if str(owner).partition(".")[0] == "lissom":
                 continue
-            if owner is not None:
+            if owner is not None or not (self.any_attribute or type(holder) is SlotHolder):
                 self._absent.setdefault(holder, set()).update(self.names - holder.before.keys())
             elif type(holder) is not SlotHolder:
-                script.require(
-                    f"len({holder.source}) == {len(holder.before)}", f"{holder.path} has no new attribute"
-                )
+                names = script.constant(frozenset(holder.before))
+                script.require(f"{holder.source}.keys() == {names}", f"{holder.path} has no new attribute")
         for holder, tables in self._empty.items():
             script.require(f"not ({' or '.join(tables)})", f"{holder.path} has no new hook or member")
-        for holder, names in self._absent.items():
-            condition = f"{holder.source}.keys().isdisjoint({script.constant(frozenset(names))})"
+        for holder, absent in self._absent.items():
+            condition = f"{holder.source}.keys().isdisjoint({script.constant(frozenset(absent))})"
             script.require(
                 condition, f"{holder.path or 'the module'} has no new attribute that the code names"
             )
