@@ -104,7 +104,7 @@ lib.lerp({x}, {y}, 0.25)
 {x}.square().sum({d}).add(1).sqrt()
 {x}.flip({d}).cumsum({d}) / 8
 ({x} - {x}.mean({d}, keepdim=True)) / ({x}.var({d}, correction=0, keepdim=True) + 1).sqrt()
-lib.einsum("...ik,...jk->...ij", {x}, {y}).tanh().sum(-2)
+lib.einsum("...ik,...jk->...ij", {x} / 2, {y} / 2).tanh().sum(-2)
 ({x} @ {y}.transpose(-1, -2) / 8).logsumexp(-1)
 ({x} @ {y}.transpose(-1, -2) / 8).sigmoid() @ {z} / 8
 F.scaled_dot_product_attention({x}, {y}.tanh(), {z}, {x}[..., :1] * {y}[..., :1].transpose(-1, -2).tanh())

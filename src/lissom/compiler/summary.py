@@ -36,7 +36,7 @@ def summarise(kernels: list[Listing], arrays: dict[Node, Array]) -> list[KernelS
     spell = functools.cache(lambda size: f"({size!r})")
     roots = _roots(kernels, arrays)
     done = {node for stored in roots for node in stored}
-    summaries = []
+    summaries: list[KernelSummary] = []
     for kernel, stored in zip(kernels, roots, strict=True):
         nodes, seen = list(stored), set(stored)
         for node in nodes:
