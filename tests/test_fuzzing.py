@@ -16,6 +16,15 @@ FOUND = {
         """,
         ((2, 1, 3, (1, 3)),),
     ),
+    "a scatter of nothing keeps its source's history": Case(
+        """
+        v0 = dense(a, b, grad=True)
+        v2 = lib.zeros_like(v0).scatter(1, v0.argsort(dim=1, stable=True), v0)
+        v3 = grad(v2, v0, True)
+        return v3
+        """,
+        ((0, 1, 3, (1,)), (2, 0, 3, (1,)), (2, 3, 3, (1,))),
+    ),
 }
 
 
