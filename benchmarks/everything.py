@@ -1,6 +1,6 @@
 """Runs every CPU benchmark, then prints Lissom, the best peer and the machine's limit for each, worst first.
 
-DATA is a folder with moby_dick.txt, banking77/ and as20/. The limit is what Lissom's own kernels would take if
+DATA is a folder with moby_dick.txt, banking77/ and as20/. The limit is the time of Lissom's kernels if
 each ran at the arithmetic peak or at the memory bandwidth, whichever is slower for it; data that fits in the
 caches can beat that.
 """

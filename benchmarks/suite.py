@@ -1,7 +1,7 @@
 """Fourteen streams of changing shapes, small and large, against PyTorch in each form, JAX and NumPy.
 
 No batch repeats, and each result is computed before the next call. Lissom's time includes making the ragged
-tensor from its values and offsets; a padded batch is padded beforehand. Every answer is compared with Lissom's.
+tensor from its values and offsets; a padded batch is padded beforehand. All answers are compared.
 """
 
 import argparse

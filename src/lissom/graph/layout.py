@@ -149,8 +149,11 @@ def _pack(_: None, __: Shape, x: Type) -> Result:
 
 def _unpack(_: None, ragged: Shape, x: Type) -> Result:
     shape = (ragged[0].rows, *ragged, *x.shape[1:])
-    sizes.check_shape("unpack", shape)
-    total = sizes.joint(shape[: len(ragged) + 1]).total
+    if len(ragged) == 1 and not ragged[0].outer:
+        total = ragged[0].total
+    else:
+        sizes.check_shape("unpack", shape)
+        total = sizes.joint(shape[: len(ragged) + 1]).total
     if x.ragged or not x.shape or not sizes.equal(x.shape[0], total):
         raise RuntimeError(f"values of shape {x.shape} do not fill rows of {total} elements in all")
     return x.dtype, shape

@@ -227,8 +227,16 @@ def _rows_of(view: View, dim: int, starts: Any, ragged: Ragged) -> View:
     return views.arranged(view, [0, *range(2, dim + 2), 1, *range(dim + 2, len(others) + 2)]) if dim else view
 
 
-def _checked_offsets(offsets: Any, size: int, in_order: bool) -> Table:
-    starts = integers("offsets", offsets)
+def _rows_between(starts: Table, room: int) -> tuple[int, Ragged]:
+    """The first row's start, and the lengths. Their extremes tell whether each offset needs a look."""
+    size = Ragged(starts[1:] - starts[:-1])
+    first = int(starts[0]) if len(starts) else -1
+    if not (first >= 0 and size.shortest >= 0 and size.longest <= room and first + size.total <= room):
+        _checked_offsets(starts, room, True)
+    return first, size
+
+
+def _checked_offsets(starts: Table, size: int, in_order: bool) -> Table:
     if not len(starts):
         raise ValueError("offsets must hold at least one number: one for each row's start, then the end")
     wrong = (starts < 0) | (starts > size)
@@ -267,14 +275,13 @@ def nested_tensor_from_jagged(
     if lengths is None:
         if offsets is None:
             raise RuntimeError("nested_tensor_from_jagged needs offsets or lengths")
-        starts = _checked_offsets(offsets, room, True)
-        return views.viewed(values, _rows_of, dim, int(starts[0]), Ragged(starts[1:] - starts[:-1]))
+        return views.viewed(values, _rows_of, dim, *_rows_between(integers("offsets", offsets), room))
     size = size_from(lengths)
     if size.outer:
         raise ValueError("nested_tensor_from_jagged: lengths must be a vector; add one level at a time")
     if offsets is None and size.total <= room:
         return views.viewed(values, _rows_of, dim, 0, size)
-    starts = size.offsets() if offsets is None else _checked_offsets(offsets, room, False)
+    starts = size.offsets() if offsets is None else _checked_offsets(integers("offsets", offsets), room, False)
     if len(starts) != size.rows + 1:
         raise ValueError(f"{size.rows} lengths need {size.rows + 1} offsets, not {len(starts)}")
     beyond = size.lengths > room - starts[:-1]

@@ -38,6 +38,8 @@ def unpacked(view: View, shape: Shape) -> View:
     for size in strides.padded(ragged)[::-1]:
         steps = (size * steps[0], *steps)
     view = view.then(layout.UNPACK, None, ragged, steps)
+    if len(ragged) == 1 and shape[1] is ragged[0]:
+        return view
     return _in_order(view, list(map(sizes.storage_order(shape).index, range(len(shape)))))
 
 

@@ -241,14 +241,20 @@ def broadcast(name: str, *shapes: Shape) -> Shape:
         sizes = list(long)
         for dim in range(extra, len(long)):
             a, b = result[dim - len(long)], shape[dim - len(long)]
+            if a is b or (type(b) is int and b == 1):
+                sizes[dim] = a
+                continue
             sizes[dim] = _broadcast_size(a, b)
             if sizes[dim] is None:
                 raise RuntimeError(
                     f"{name}: shapes {result} and {shape} do not broadcast at dimension {dim}: "
                     f"{mismatch(a, b)}"
                 )
-        result = tuple(sizes)
-        check_shape(name, result)
+        if all(map(operator.is_, sizes, long)):
+            result = long
+        else:
+            result = tuple(sizes)
+            check_shape(name, result)
     return result
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lissom.shapes.ragged import Ragged
-from lissom.shapes.sizes import Shape, longest, storage_order
+from lissom.shapes.sizes import Shape, storage_order
 from lissom.shapes.symint import surely_equal, sym_max
 
 Strides = tuple[Any, ...]
@@ -35,7 +35,12 @@ class StorageInfo:
 def padded(shape: Shape) -> Shape:
     """A ragged tensor has the strides that it would have if padded. Its ragged sizes count as 2 at least,
     so that no answer about aliasing depends on the lengths."""
-    return tuple([sym_max(longest(size), 2) if isinstance(size, Ragged) else size for size in shape])
+    return tuple([_padded(size) if isinstance(size, Ragged) else size for size in shape])
+
+
+def _padded(size: Ragged) -> Any:
+    most = size.longest
+    return (most if most > 2 else 2) if type(most) is int else sym_max(most, 2)
 
 
 def packed_strides(shape: Shape) -> Strides:
@@ -46,12 +51,15 @@ def packed_strides(shape: Shape) -> Strides:
 def dense_strides(shape: Shape, order: Sequence[int] | None = None, through_empty: bool = False) -> Strides:
     """Strides with no gaps, `order` listing dimensions from the outermost. A size of 0 counts as 1, unless
     the product is taken `through_empty`, as PyTorch takes it for orders other than the usual one."""
-    sizes = padded(shape)
-    strides: list[Any] = [1] * len(sizes)
+    strides: list[Any] = [1] * len(shape)
     step = 1
-    for dim in reversed(range(len(sizes)) if order is None else order):
-        strides[dim] = step
-        step *= sizes[dim] if through_empty else sym_max(sizes[dim], 1)
+    for dim in reversed(range(len(shape)) if order is None else order):
+        strides[dim], size = step, shape[dim]
+        if type(size) is not int:
+            size = _padded(size) if isinstance(size, Ragged) else size if through_empty else sym_max(size, 1)
+        elif not (size or through_empty):
+            size = 1
+        step *= size
     return tuple(strides)
 
 
