@@ -142,7 +142,10 @@ def _scatter(
     dim = wrap_dim(dim, input.ndim)
     if isinstance(src, Tensor):
         check_same_dtype(name, input, src)
-    if holds_nothing(index):
+    # An empty index changes nothing, but the result must still lead back to a source that wants a gradient.
+    if holds_nothing(index) and not (
+        getattr(src, "requires_grad", False) and src.ndim == index.ndim == input.ndim
+    ):
         return None
     check_index(name, index)
     index = at_least_vector(index)
