@@ -3,7 +3,7 @@
     python benchmarks/training.py --banking banking77/train.csv --moby moby_dick.txt
 
 Both libraries run the same model code. PyTorch uses its fused optimiser, and lays batches out padded,
-bucketed by length, hand-packed or jagged. Each layout is tried eagerly, and the fastest also under
+bucketed by length, hand-packed or jagged. Each layout is tried eagerly, and the two fastest also under
 `torch.compile`, which can take a minute for each; `--compile all` compiles every one.
 """
 
@@ -39,7 +39,7 @@ def contenders(make, layouts, compile, trial):
     for form in layouts:
         add(form)
     by_speed = sorted(ready, key=trials.get)
-    for form in {"none": [], "best": by_speed[:1], "all": by_speed}[compile]:
+    for form in {"none": [], "best": by_speed[:2], "all": by_speed}[compile]:
         add(f"{form}, compiled")
     add("Lissom")
     return ready, trials
