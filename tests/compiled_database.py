@@ -66,7 +66,7 @@ def compare(function, makers):
 
 def dense_outcomes(name, count, seed=0):
     for case in selection(name, count, seed, "float32 int64", "function inplace", "plain noncontiguous"):
-        tensors = [x for x in case.args if isinstance(x, torch.Tensor) and x.ndim]
+        tensors = [arg for arg in case.args if isinstance(arg, torch.Tensor) and arg.ndim]
         batch = tensors[0].shape[0] if tensors else None
 
         def maker(size, case=case, batch=batch):

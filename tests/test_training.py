@@ -205,3 +205,16 @@ def test_an_optimiser_updates_in_place_unless_the_old_value_is_held():
     values, pending = layer.weight.tolist(), layer.weight.detach() * 1
     step()
     assert pending.tolist() == values != layer.weight.tolist()
+
+
+def test_checkpoints_to_second_order():
+    model, x = mlp(nn), ls.randn(4, 6, requires_grad=True)
+
+    def penalty(run):
+        model.zero_grad()
+        inner = x * model[0].weight.sum()  # the argument depends on a weight that is captured too
+        slopes = ls.autograd.grad(run(inner).sin().sum(), [x, model[0].weight], create_graph=True)
+        sum(slope.square().sum() for slope in slopes).backward()
+        return torch.tensor(model[0].weight.grad.tolist())
+
+    torch.testing.assert_close(penalty(lambda x: checkpoint(model, x)), penalty(model), atol=1e-4, rtol=1e-4)

@@ -17,9 +17,10 @@ _FAR = 1 << 58  # a wider window is no different, and sums of these cannot overf
 def limits(value: Expr, nothing: float) -> Iterator[Int]:
     """Polynomials such that `value` is `nothing`, which is -inf or 0, wherever one is negative."""
     if value.kind == "where":
-        for holds, kept, hidden in ((True, *value.args[1:]), (False, *value.args[:0:-1])):
+        condition, yes, no = value.args
+        for holds, kept, hidden in ((True, yes, no), (False, no, yes)):
             if hidden.kind == "const" and hidden.detail == nothing:
-                yield from _implied(value.args[0], holds)
+                yield from _implied(condition, holds)
                 yield from limits(kept, nothing)
     elif value.kind == "exp" and nothing == 0:
         yield from limits(value.args[0], -math.inf)

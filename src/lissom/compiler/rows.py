@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -163,9 +164,9 @@ def put(store: Store, ordered: Axes, work: Int, addressing: Addressing, target: 
     last = max([last, *(store.axes.index(axis) + 1 for axis in inner)])
     grid = [axis for axis in store.axes[:last] if axis not in ordered and axis not in inner]
     serial = [axis for axis in store.axes[:last] if axis not in grid]
-    # Tasks share the columns, as those never collide. Each takes whole cache lines, and all the indices again.
-    width = algebra.product(axis.bound or UNKNOWN for axis in store.axes[last:])
-    strip = WIDE if grid else min(max(width // 4, NARROW), WIDE)  # type: ignore[type-var]
+    # Tasks share the columns, which never collide. Each takes whole cache lines, and reads every index.
+    width = math.prod(axis.bound or UNKNOWN for axis in store.axes[last:])
+    strip = WIDE if grid else min(max(width // 4, NARROW), WIDE)
     tiling = _Tiling(store.axes[last:], [replace(store, axes=())], strip)
     body = ir.loops(serial, [tiling.apply(replace(store, axes=()))])
     return [Kernel((*grid, *tiling.outer), body, work)]

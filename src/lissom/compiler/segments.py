@@ -141,7 +141,7 @@ class _Block:
 
 
 def _ragged_axis(stores: Sequence[Store], addressing: Addressing) -> Axis | None:
-    """An axis along the one ragged size of these statements, if they write one number at most for each element."""
+    """An axis along the statements' one ragged size, if they write at most a number for each element."""
     batch = stores[0].axes[0]
     found = [axis for store in stores for axis in store.axes if axis.ragged]
     deep = [store for store in stores if any(axis.ragged for axis in store.axes) and _reductions(store.value)]

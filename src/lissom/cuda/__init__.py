@@ -6,9 +6,9 @@ from typing import Any
 
 from lissom.backends.cuda import driver
 from lissom.backends.cuda.driver import OutOfMemoryError
+from lissom.cuda import amp as amp
 from lissom.handles.reading import sync
 from lissom.handles.tensor import Tensor
-from lissom.cuda import amp as amp
 from lissom.runtime.devices import BACKENDS
 from lissom.runtime.evaluate import evaluate
 from lissom.shapes import devices

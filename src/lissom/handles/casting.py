@@ -10,7 +10,7 @@ from typing import Any
 # A hashable setting, which takes an op's name, attrs and operands, and gives the last two as they should be.
 Casts = Callable[[str, Any, tuple[Any, ...]], tuple[Any, tuple[Any, ...]]]
 
-CASTING: dict[int, Casts] = {}  # of each thread that has autocast on. It is usually empty, and ops ask no more.
+CASTING: dict[int, Casts] = {}  # of each thread with autocast on; while it is empty, ops ask no more
 
 
 def present() -> Casts | None:

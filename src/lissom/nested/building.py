@@ -281,7 +281,9 @@ def nested_tensor_from_jagged(
         raise ValueError("nested_tensor_from_jagged: lengths must be a vector; add one level at a time")
     if offsets is None and size.total <= room:
         return views.viewed(values, _rows_of, dim, 0, size)
-    starts = size.offsets() if offsets is None else _checked_offsets(integers("offsets", offsets), room, False)
+    starts = (
+        size.offsets() if offsets is None else _checked_offsets(integers("offsets", offsets), room, False)
+    )
     if len(starts) != size.rows + 1:
         raise ValueError(f"{size.rows} lengths need {size.rows + 1} offsets, not {len(starts)}")
     beyond = size.lengths > room - starts[:-1]

@@ -175,9 +175,9 @@ def embedding_bag(
     check_tensor("embedding_bag", input, *(x for x in (offsets, per_sample_weights) if x is not None))
     check_floating("embedding_bag", weight)
     if sizes.batch_rank(input.shape) == input.ndim - 1 > 1:  # nested: the innermost rows are the bags
-        bags, weights = (x if x is None else x.flatten(0, -2) for x in (input, per_sample_weights))
+        weights = None if per_sample_weights is None else per_sample_weights.flatten(0, -2)
         options = (max_norm, norm_type, scale_grad_by_freq, mode, sparse, weights, False, padding_idx)
-        return embedding_bag(bags, weight, offsets, *options).unflatten(0, input.shape[:-1])
+        return embedding_bag(input.flatten(0, -2), weight, offsets, *options).unflatten(0, input.shape[:-1])
     if weight.ndim != 2 or weight.is_nested or input.ndim not in (1, 2):
         raise ValueError("embedding_bag expects a dense 2-D weight and an input of 1 or 2 dimensions")
     if mode not in ("sum", "mean", "max"):

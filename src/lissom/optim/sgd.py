@@ -39,11 +39,12 @@ class SGD(FusedOptimizer):
 
     def _advance(self, group: Group, parameter: Tensor, state: State) -> int:
         if group["momentum"]:
-            velocity, sparse = state.get("momentum_buffer"), isinstance(parameter.grad, SparseTensor)
+            velocity, grad = state.get("momentum_buffer"), parameter.grad
+            sparse = grad if isinstance(grad, SparseTensor) else None
             if velocity is None:
-                state["momentum_buffer"] = ls.zeros_like(parameter.grad) if sparse else filled_like(parameter)
+                state["momentum_buffer"] = filled_like(parameter) if sparse is None else ls.zeros_like(sparse)
                 return 1
-            if isinstance(velocity, SparseTensor) and not sparse:
+            if isinstance(velocity, SparseTensor) and sparse is None:
                 state["momentum_buffer"] = velocity.to_dense()
         return 2  # only the first step differs
 

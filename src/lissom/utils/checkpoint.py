@@ -64,9 +64,9 @@ class _Segment:
         self.args = [None if isinstance(arg, ls.Tensor) else arg for arg in args]
         self.random = dict(vars(ls.default_generator)) if same_random else {}
 
-    def run(self, tensors: Sequence[ls.Tensor]) -> tuple[list[ls.Tensor], Any]:
+    def run(self, tensors: Sequence[ls.Tensor], detach: bool = True) -> tuple[list[ls.Tensor], Any]:
         """The call on detached arguments: those, and its result."""
-        inputs = [x.detach().requires_grad_(x.requires_grad) for x in tensors]
+        inputs = [x.detach().requires_grad_(x.requires_grad) if detach else x for x in tensors]
         args = list(self.args)
         for place, x in zip(self.places, inputs, strict=True):
             args[place] = x
@@ -76,17 +76,18 @@ class _Segment:
     def gradients(self, saved: Sequence[ls.Tensor], grads: Sequence[ls.Tensor]) -> list[ls.Tensor | None]:
         """Those of `saved`, which are the tensor arguments and then the leaves that the function captured."""
         state: Any = vars(ls.default_generator)
+        again = ls.is_grad_enabled()  # a checkpoint has detached the arguments, to differentiate this too
         present = dict(state)
         state.update(self.random)
         try:
-            inputs, result = self.run(saved[: len(self.places)])
+            inputs, result = self.run(saved[: len(self.places)], not again)
         finally:
             if self.random:
                 state.update(present)
         sources = [*inputs, *saved[len(inputs) :]]
         outputs, wanted = list(filter(_tracked, _parts(result))), list(filter(_tracked, sources))
         # Retained, because the function may have captured a value whose history others still need.
-        found = iter(ls.autograd.grad(outputs, wanted, grads, retain_graph=True, allow_unused=True))
+        found = iter(ls.autograd.grad(outputs, wanted, grads, True, again, allow_unused=True))
         return [next(found) if x.requires_grad else None for x in sources]
 
 
@@ -99,9 +100,13 @@ class Checkpoint(ls.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: ls.Tensor) -> Any:
-        if ls.is_grad_enabled():
-            raise NotImplementedError("checkpoint gives first derivatives only, so no create_graph=True")
-        found = ctx.segment.gradients(ctx.saved_tensors, grads)
+        segment, saved = ctx.segment, ctx.saved_tensors
+        count = len(segment.places)
+
+        def gradients(*parts: ls.Tensor) -> Any:
+            return segment.gradients([*parts[:count], *saved[count:]], parts[count:])
+
+        found = checkpoint(gradients, *saved[:count], *grads)
         _sync(found)
         return None, None, *found
 
