@@ -93,9 +93,11 @@ def test_steps_that_read_nothing_hold_memory_flat_and_compile_nothing():
     optimiser = ls.optim.AdamW(model.parameters())
     schedule = ls.optim.lr_scheduler.CosineAnnealingLR(optimiser, 100)
 
-    def objects_after(steps):
+    def objects_after(steps, rows=None):
         for _ in range(steps):
-            ids = ls.nested.nested_tensor([*token_rows(rng), *[[]] * rng.randint(0, 1)])
+            ids = ls.nested.nested_tensor(
+                rows or [*token_rows(rng), *[[]] * rng.randint(0, 1)], dtype=ls.int64
+            )
             model.zero_grad()
             F.cross_entropy(model(ids), ids % 3, reduction="sum").backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -107,6 +109,7 @@ def test_steps_that_read_nothing_hold_memory_flat_and_compile_nothing():
     before = objects_after(3)
     with no_compilation():
         assert objects_after(5000) <= before
+        objects_after(1, [[], []])
 
 
 def gradients(model, x, run):

@@ -193,8 +193,9 @@ def _filled_in(shape: Shape, old: Shape) -> Shape:
     return tuple(result)
 
 
-def _reshape(view: View, shape: Shape, always: bool) -> View | None:
-    """None if it needs a copy. A ragged tensor has no strides to get wrong, so it can `always` be viewed."""
+def _reshape(view: View, shape: Shape, always: bool, free: int | None = None) -> View | None:
+    """None if it needs a copy. A ragged tensor has no strides to get wrong, so it can `always` be viewed.
+    The size at `free`, like a -1, is known to follow from the others, even when some of them are 0 or 1."""
     old = view.type
     if old.ragged and not sizes.ragged_dims(shape) and -1 not in shape[1:]:
         rest = math.prod(size for size in old.shape[1:] if isinstance(size, int))
@@ -213,7 +214,7 @@ def _reshape(view: View, shape: Shape, always: bool) -> View | None:
         flat = _reshape(view, (sizes.joint(shape).total, *shape[len(ragged) + 1 :]), always)
         return flat and _reshape(levels.unpacked(flat, shape), shape, always)
     new = _filled_in(shape, view.type.shape)
-    free = shape.index(-1) if -1 in shape else None
+    free = shape.index(-1) if -1 in shape else free
     unknown = old.unsettled and view.usual  # comparing its sizes would compute them
     steps = (
         strides.dense_strides(new) if unknown else strides.view_strides(view.type.shape, view.strides, new)
@@ -228,11 +229,11 @@ def _reshape(view: View, shape: Shape, always: bool) -> View | None:
     return result if steps is not None or (always and old.ragged) else None
 
 
-def _reshaped(x: Tensor, shape: Shape) -> Tensor:
-    result = viewed(x, _reshape, shape, False)
+def _reshaped(x: Tensor, shape: Shape, free: int | None = None) -> Tensor:
+    result = viewed(x, _reshape, shape, False, free)
     if result is None:
         result = wrap(x._read())
-        result = wrap(viewed(result, _reshape, shape, True)._read())
+        result = wrap(viewed(result, _reshape, shape, True, free)._read())
     return result
 
 
@@ -303,12 +304,8 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
         in_order = not start and input._type.ragged[-1] == len(input._type.ragged) < stop
         if not in_order:
             return viewed(input, levels.merged, start, stop - 1)
-    size = sizes.numel(merged)
-    # As -1, the merged size is known to follow from the others, even when some of them are 1.
-    return _reshaped(
-        input,
-        (*shape[:start], -1 if not input._type.unsettled and input._type.numel else size, *shape[stop:]),
-    )
+    free = None if input._type.unsettled else start
+    return _reshaped(input, (*shape[:start], sizes.numel(merged), *shape[stop:]), free)
 
 
 @public
