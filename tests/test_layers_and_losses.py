@@ -121,7 +121,7 @@ def test_causal_attention_on_a_ragged_batch():
     x = ours(rows)
     for part, actual in enumerate(layer(x, x, x, is_causal=True)):
         assert_matches(actual, [pair[part] for pair in expected])
-    with pytest.raises(RuntimeError, match="no masks"):
+    with pytest.raises(RuntimeError, match="attn_mask must have shape"):
         layer(x, x, x, attn_mask=ours(future))
     with pytest.raises(RuntimeError, match="batch_first"):
         nn.MultiheadAttention(8, 2)(x, x, x)

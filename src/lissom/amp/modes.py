@@ -26,6 +26,7 @@ _CHOSEN = _Chosen()
 
 
 def is_autocast_available(device_type: str) -> bool:
+    """Whether this kind of device has autocast."""
     return device_type in RULES
 
 
@@ -45,11 +46,13 @@ def _enabled() -> dict[str, dtypes.dtype]:
 
 @utility
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
+    """Whether autocast is on in this thread."""
     return _kind(device_type) in _enabled()
 
 
 @utility
 def get_autocast_dtype(device_type: str) -> dtypes.dtype:
+    """The dtype that autocast gives matrix products on this kind of device."""
     return (_CHOSEN.dtypes | _enabled())[_kind(device_type)]
 
 

@@ -14,6 +14,8 @@ from lissom.ops.registry import FUNCTIONS
 
 
 class GradcheckError(RuntimeError):
+    """A gradient disagrees with finite differences."""
+
     pass
 
 

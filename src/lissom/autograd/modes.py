@@ -27,10 +27,12 @@ MODE = _Mode()
 
 
 def is_grad_enabled() -> bool:
+    """Whether this thread records gradients."""
     return MODE.enabled
 
 
 def is_inference_mode_enabled() -> bool:
+    """Whether this thread is inside `inference_mode`."""
     return MODE.inference
 
 

@@ -226,6 +226,7 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Remo
 
 @method
 def detach_(self: Tensor) -> Tensor:
+    """Drops the tensor's history, which makes it a leaf."""
     if self._base is not None:
         raise RuntimeError("Can't detach views in-place. Use detach() instead.")
     self._edge = self._origin = None

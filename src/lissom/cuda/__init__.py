@@ -55,6 +55,7 @@ def device_count() -> int:
 
 
 def is_available() -> bool:
+    """Whether there is a GPU that Lissom can use."""
     return device_count() > 0
 
 
@@ -64,10 +65,12 @@ def current_device() -> int:
 
 
 def get_device_name(device: Device = None) -> str:
+    """A GPU's product name."""
     return _backend(device).gpu.name
 
 
 def get_device_capability(device: Device = None) -> tuple[int, int]:
+    """A GPU's compute capability, as (major, minor)."""
     return divmod(_backend(device).gpu.capability, 10)
 
 
@@ -91,10 +94,12 @@ def memory_allocated(device: Device = None) -> int:
 
 
 def max_memory_allocated(device: Device = None) -> int:
+    """The most bytes that tensors have held on a GPU since the last reset."""
     return _backend(device).peak
 
 
 def reset_peak_memory_stats(device: Device = None) -> None:
+    """Starts `max_memory_allocated` again from the present use."""
     backend = _backend(device)
     backend.peak = backend.allocated
 

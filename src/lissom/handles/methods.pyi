@@ -89,7 +89,7 @@ class Methods:
         def __ne__(self, /, other: Any) -> Tensor:
             ...
         def __pos__(self, /) -> Tensor:
-            ...
+            """The tensor itself."""
         def __rand__(self, /, other: Any) -> Any:
             ...
         def __reduce_ex__(self, /, protocol: builtins.int) -> builtins.tuple[Any, ...]:
@@ -139,11 +139,11 @@ class Methods:
         def add_(self, /, other: Any, *, alpha: Any = 1) -> Tensor:
             """`add`, in place."""
         def addcdiv(self, /, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
-            ...
+            """`input + value * tensor1 / tensor2`."""
         def addcdiv_(self, /, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
             """`addcdiv`, in place."""
         def addcmul(self, /, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
-            ...
+            """`input + value * tensor1 * tensor2`."""
         def addcmul_(self, /, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
             """`addcmul`, in place."""
         def addmm(self, /, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
@@ -151,21 +151,21 @@ class Methods:
         def addmm_(self, /, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
             """`addmm`, in place."""
         def adjoint(self, /) -> Tensor:
-            ...
+            """A view of each matrix transposed and conjugated."""
         def all(self, /, dim: Any = None, keepdim: builtins.bool = False) -> Tensor:
-            ...
+            """Whether every element along the given dimensions is true."""
         def allclose(self, /, other: Tensor, rtol: builtins.float = ..., atol: builtins.float = ..., equal_nan: builtins.bool = False) -> builtins.bool:
-            ...
+            """Whether `isclose` holds for every element."""
         def amax(self, /, dim: Any = None, keepdim: builtins.bool = False) -> Tensor:
-            ...
+            """The largest elements along the given dimensions."""
         def amin(self, /, dim: Any = None, keepdim: builtins.bool = False) -> Tensor:
-            ...
+            """The smallest elements along the given dimensions."""
         def aminmax(self, /, *, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Any:
-            ...
+            """The smallest elements and the largest."""
         def angle(self, /) -> Tensor:
             """The angle in the complex plane of each element."""
         def any(self, /, dim: Any = None, keepdim: builtins.bool = False) -> Tensor:
-            ...
+            """Whether any element along the given dimensions is true."""
         def arccos(self, /) -> Tensor:
             """The inverse cosine of each element."""
         def arccos_(self, /) -> Tensor:
@@ -195,13 +195,13 @@ class Methods:
         def arctanh_(self, /) -> Tensor:
             """`atanh`, in place."""
         def argmax(self, /, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Tensor:
-            ...
+            """The index of the first largest element; -1 in an empty ragged row."""
         def argmin(self, /, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Tensor:
-            ...
+            """The index of the first smallest element; -1 in an empty ragged row."""
         def argsort(self, /, dim: builtins.int = -1, descending: builtins.bool = False, stable: builtins.bool | None = False) -> Tensor:
-            ...
+            """The indices that sort the elements along `dim`, with equal ones in their order."""
         def argwhere(self, /) -> Tensor:
-            ...
+            """The indices of the elements that are not zero, a row for each."""
         def as_strided(self, /, size: Any, stride: Any, storage_offset: builtins.int | None = None) -> Tensor:
             """Any strided view of the tensor's storage."""
         def as_strided_(self, /, size: Any, stride: Any, storage_offset: builtins.int | None = None) -> Tensor:
@@ -235,7 +235,7 @@ class Methods:
         def bernoulli(self, /, p: Any = None, *, generator: lissom.ops.random.Generator | None = None) -> Tensor:
             """Ones with the probabilities in `input`, or in `p` if it is given, and zeros elsewhere."""
         def bernoulli_(self, /, p: Any = ..., *, generator: lissom.ops.random.Generator | None = None) -> Tensor:
-            """`bernoulli`, in place."""
+            """Fills the tensor with ones, each with probability `p`, and zeros."""
         def bfloat16(self, /, *, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The tensor as bfloat16."""
         def bincount(self, /, weights: Tensor | None = None, minlength: builtins.int = 0) -> Tensor:
@@ -265,11 +265,11 @@ class Methods:
         def bitwise_xor_(self, /, other: Any) -> Tensor:
             """`bitwise_xor`, in place."""
         def bmm(self, /, mat2: Tensor) -> Tensor:
-            ...
+            """The products of two batches of matrices."""
         def bool(self, /, *, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The tensor as bool."""
         def broadcast_to(self, /, size: Any) -> Tensor:
-            ...
+            """A view that is expanded to this shape."""
         def byte(self, /, *, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The tensor as uint8."""
         def cdouble(self, /, *, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
@@ -283,29 +283,29 @@ class Methods:
         def char(self, /, *, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The tensor as int8."""
         def chunk(self, /, chunks: builtins.int, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
-            ...
+            """Views that divide a dimension into at most `chunks` parts of one size, the last perhaps smaller."""
         def clamp(self, /, min: Any = None, max: Any = None) -> Tensor:
-            ...
+            """Limits each element to `[min, max]`. Either bound may be left out."""
         def clamp_(self, /, min: Any = None, max: Any = None) -> Tensor:
             """`clamp`, in place."""
         def clamp_max(self, /, max: Any) -> Tensor:
-            ...
+            """Limits each element to at most `max`."""
         def clamp_max_(self, /, max: Any) -> Tensor:
             """`clamp_max`, in place."""
         def clamp_min(self, /, min: Any) -> Tensor:
-            ...
+            """Limits each element to at least `min`."""
         def clamp_min_(self, /, min: Any) -> Tensor:
             """`clamp_min`, in place."""
         def clip(self, /, min: Any = None, max: Any = None) -> Tensor:
-            ...
+            """Limits each element to `[min, max]`. Either bound may be left out."""
         def clip_(self, /, min: Any = None, max: Any = None) -> Tensor:
             """`clamp`, in place."""
         def clone(self, /, *, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The same values in storage of their own. Nothing is copied until one of the two is written."""
         def conj(self, /) -> Tensor:
-            ...
+            """A view of the complex conjugate."""
         def conj_physical(self, /) -> Tensor:
-            ...
+            """The complex conjugate, as a new tensor."""
         def conj_physical_(self, /) -> Tensor:
             """`conj_physical`, in place."""
         def contiguous(self, /, memory_format: lissom.shapes.formats.memory_format = ...) -> Tensor:
@@ -325,7 +325,7 @@ class Methods:
         def cosh_(self, /) -> Tensor:
             """`cosh`, in place."""
         def count_nonzero(self, /, dim: Any = None) -> Tensor:
-            ...
+            """How many elements along the given dimensions are not zero."""
         def cpu(self, /, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The tensor in main memory."""
         def cross(self, /, other: Tensor, dim: builtins.int | None = None) -> Tensor:
@@ -333,15 +333,15 @@ class Methods:
         def cuda(self, /, device: Any = None, non_blocking: builtins.bool = False, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The tensor on a GPU."""
         def cummax(self, /, dim: builtins.int) -> Any:
-            ...
+            """The largest element so far along `dim`, and its index."""
         def cummin(self, /, dim: builtins.int) -> Any:
-            ...
+            """The smallest element so far along `dim`, and its index."""
         def cumprod(self, /, dim: builtins.int, *, dtype: Any = None) -> Tensor:
-            ...
+            """The running product along `dim`."""
         def cumprod_(self, /, dim: builtins.int, *, dtype: Any = None) -> Tensor:
             """`cumprod`, in place."""
         def cumsum(self, /, dim: builtins.int, *, dtype: Any = None) -> Tensor:
-            ...
+            """The running sum along `dim`."""
         def cumsum_(self, /, dim: builtins.int, *, dtype: Any = None) -> Tensor:
             """`cumsum`, in place."""
         def data_ptr(self, /) -> builtins.int:
@@ -351,29 +351,29 @@ class Methods:
         def deg2rad_(self, /) -> Tensor:
             """`deg2rad`, in place."""
         def dense_dim(self, /) -> builtins.int:
-            ...
+            """How many dimensions are dense."""
         def dequantize(self, /) -> Any:
             """The values as float32."""
         def detach_(self, /) -> Tensor:
-            """`detach`, in place."""
+            """Drops the tensor's history, which makes it a leaf."""
         def diag(self, /, diagonal: builtins.int = 0) -> Tensor:
-            ...
+            """The matrix with a vector on a diagonal, or a matrix's diagonal as a vector."""
         def diag_embed(self, /, offset: builtins.int = 0, dim1: builtins.int = -2, dim2: builtins.int = -1) -> Tensor:
-            ...
+            """Matrices with the last dimension's elements on a diagonal, and zeros elsewhere."""
         def diagonal(self, /, offset: builtins.int = 0, dim1: builtins.int = 0, dim2: builtins.int = 1) -> Tensor:
-            ...
+            """A view of a diagonal of two dimensions, as the last dimension."""
         def diff(self, /, n: builtins.int = 1, dim: builtins.int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
             """The differences between neighbours, taken `n` times."""
         def div(self, /, other: Any, *, rounding_mode: builtins.str | None = None) -> Tensor:
-            ...
+            """The quotient: exact, or rounded by "floor" or "trunc"."""
         def div_(self, /, other: Any, *, rounding_mode: builtins.str | None = None) -> Tensor:
             """`div`, in place."""
         def divide(self, /, other: Any, *, rounding_mode: builtins.str | None = None) -> Tensor:
-            ...
+            """The quotient: exact, or rounded by "floor" or "trunc"."""
         def divide_(self, /, other: Any, *, rounding_mode: builtins.str | None = None) -> Tensor:
             """`div`, in place."""
         def dot(self, /, tensor: Tensor) -> Tensor:
-            ...
+            """The sum of the products of two vectors' elements."""
         def double(self, /, *, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The tensor as float64."""
         def eq(self, /, other: Any) -> Tensor:
@@ -403,9 +403,9 @@ class Methods:
         def exp_(self, /) -> Tensor:
             """`exp`, in place."""
         def expand(self, /, *sizes: Any, size: Any = None) -> Tensor:
-            ...
+            """A view that repeats dimensions of size 1 up to these sizes. A size of -1 stays as it is."""
         def expand_as(self, /, other: Tensor) -> Tensor:
-            ...
+            """`expand`, to the shape of another tensor."""
         def expm1(self, /) -> Tensor:
             """The exponential less 1 of each element."""
         def expm1_(self, /) -> Tensor:
@@ -417,9 +417,9 @@ class Methods:
         def fix_(self, /) -> Tensor:
             """`trunc`, in place."""
         def flatten(self, /, start_dim: builtins.int = 0, end_dim: builtins.int = -1) -> Tensor:
-            ...
+            """Merges the dimensions from `start_dim` to `end_dim`, as a view if the strides allow."""
         def flip(self, /, *order: Any, dims: Any = None) -> Tensor:
-            ...
+            """The elements in reverse order along the given dimensions."""
         def float(self, /, *, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The tensor as float32."""
         def floor(self, /) -> Tensor:
@@ -468,16 +468,16 @@ class Methods:
         def half(self, /, *, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The tensor as float16."""
         def has_names(self, /) -> builtins.bool:
-            ...
+            """Whether any dimension has a name."""
         def has_storage(self, /) -> builtins.bool:
-            ...
+            """Whether the elements lie in a storage, as those of a sparse tensor do not."""
         def hypot(self, /, other: Any) -> Tensor:
             """`sqrt(input ** 2 + other ** 2)`."""
         def hypot_(self, /, other: Any) -> Tensor:
             """`hypot`, in place."""
         @property
         def imag(self) -> Tensor:
-            ...
+            """A view of the imaginary parts."""
         @imag.setter
         def imag(self, value: Any) -> None: ...
         def index_add(self, /, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> lissom.ops.scattering.Change:
@@ -493,7 +493,7 @@ class Methods:
         def index_fill_(self, /, dim: builtins.int, index: Tensor, value: Any) -> lissom.ops.scattering.Change | lissom.ops.scattering.RowChange:
             """`index_fill`, in place."""
         def index_put(self, /, indices: collections.abc.Sequence[Tensor], values: Tensor, accumulate: builtins.bool = False) -> Tensor:
-            ...
+            """A copy with `values` written, or added, at the places that index tensors give."""
         def index_put_(self, /, indices: collections.abc.Sequence[Tensor], values: Tensor, accumulate: builtins.bool = False) -> Tensor:
             """`self[indices] = values`, or with `accumulate` a sum in which repeated indices all count."""
         def index_reduce(self, /, dim: builtins.int, index: Tensor, source: Tensor, reduce: builtins.str, *, include_self: builtins.bool = True) -> lissom.ops.scattering.Change:
@@ -503,7 +503,7 @@ class Methods:
         def index_select(self, /, dim: builtins.int, index: Tensor) -> Tensor:
             """The slices along `dim` that a vector of indices names. A ragged index has a vector for each row."""
         def inner(self, /, other: Tensor) -> Tensor:
-            ...
+            """Sums of products over the last dimension of both tensors."""
         def int(self, /, *, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The tensor as int32."""
         def int_repr(self, /) -> Any:
@@ -511,9 +511,9 @@ class Methods:
         def is_alias_of(self, /, other: Tensor) -> builtins.bool:
             """Whether both use one storage, be it different parts of it."""
         def is_complex(self, /) -> builtins.bool:
-            ...
+            """Whether the dtype is a complex one."""
         def is_conj(self, /) -> builtins.bool:
-            ...
+            """Whether this is a conjugate view, whose memory holds the other sign."""
         @property
         def is_cpu(self) -> Any:
             """Whether it is in main memory."""
@@ -531,20 +531,20 @@ class Methods:
         is_mps: builtins.bool
         is_mtia: builtins.bool
         def is_neg(self, /) -> builtins.bool:
-            ...
+            """Whether this is a negative view, whose memory holds the other sign."""
         def is_non_overlapping_and_dense(self, /) -> builtins.bool:
             """Whether some permutation of the dimensions is contiguous."""
         def is_nonzero(self, /) -> builtins.bool:
             """Whether the only element is not zero."""
         is_quantized: builtins.bool
         def is_same(self, /, other: Tensor) -> builtins.bool:
-            ...
+            """Whether both are the same tensor."""
         def is_same_size(self, /, other: Tensor) -> builtins.bool:
-            ...
+            """Whether both tensors have one shape."""
         def is_set_to(self, /, tensor: Tensor) -> builtins.bool:
             """Whether both show the same part of one storage in the same way."""
         def is_signed(self, /) -> builtins.bool:
-            ...
+            """Whether the dtype has negative numbers."""
         is_sparse: builtins.bool
         is_sparse_csr: builtins.bool
         def is_strides_like(self, /, memory_format: lissom.shapes.formats.memory_format) -> builtins.bool:
@@ -553,7 +553,7 @@ class Methods:
         is_xla: builtins.bool
         is_xpu: builtins.bool
         def isclose(self, /, other: Tensor, rtol: builtins.float = ..., atol: builtins.float = ..., equal_nan: builtins.bool = False) -> Tensor:
-            ...
+            """Whether each difference is within `atol + rtol * abs(other)`."""
         def isfinite(self, /) -> Tensor:
             """Whether each element is finite."""
         def isinf(self, /) -> Tensor:
@@ -580,7 +580,7 @@ class Methods:
         def lengths(self, /, dim: builtins.int | None = None) -> Tensor:
             """Each row's length along a ragged dimension, by default the first. Those of a nested one are ragged."""
         def lerp(self, /, end: Tensor, weight: Any) -> Tensor:
-            ...
+            """The point that lies the fraction `weight` of the way from `input` to `end`."""
         def lerp_(self, /, end: Tensor, weight: Any) -> Tensor:
             """`lerp`, in place."""
         def less(self, /, other: Any) -> Tensor:
@@ -612,11 +612,11 @@ class Methods:
         def log_(self, /) -> Tensor:
             """`log`, in place."""
         def log_softmax(self, /, dim: builtins.int, dtype: Any = None) -> Tensor:
-            ...
+            """The logarithm of the softmax along `dim`, without overflow."""
         def logaddexp(self, /, other: Any) -> Tensor:
             """`log(exp(input) + exp(other))`, without overflow."""
         def logcumsumexp(self, /, dim: builtins.int) -> Tensor:
-            ...
+            """The logarithm of the running sum of exponentials along `dim`."""
         def logical_and(self, /, other: Any) -> Tensor:
             """Whether each element and `other` are both true."""
         def logical_and_(self, /, other: Any) -> Tensor:
@@ -634,11 +634,11 @@ class Methods:
         def logical_xor_(self, /, other: Any) -> Tensor:
             """`logical_xor`, in place."""
         def logit(self, /, eps: builtins.float | None = None) -> Tensor:
-            ...
+            """The inverse of the sigmoid, after clamping to `[eps, 1 - eps]` if `eps` is given."""
         def logit_(self, /, eps: builtins.float | None = None) -> Tensor:
             """`logit`, in place."""
         def logsumexp(self, /, dim: Any, keepdim: builtins.bool = False) -> Tensor:
-            ...
+            """The logarithm of the sum of exponentials along the given dimensions, without overflow."""
         def long(self, /, *, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """The tensor as int64."""
         def lt(self, /, other: Any) -> Tensor:
@@ -647,12 +647,12 @@ class Methods:
             """`lt`, in place."""
         @property
         def mH(self) -> Tensor:
-            """A view of each matrix, transposed and conjugated."""
+            """A view of each matrix transposed and conjugated."""
         @property
         def mT(self) -> Tensor:
             """A view of each matrix, transposed."""
         def masked_fill(self, /, mask: Tensor, value: Any) -> Tensor:
-            ...
+            """A copy with `value` wherever `mask` is true."""
         def masked_fill_(self, /, mask: Tensor, value: Any) -> Tensor:
             """`masked_fill`, in place."""
         def masked_scatter(self, /, mask: Tensor, source: Tensor) -> Tensor:
@@ -663,13 +663,13 @@ class Methods:
         def masked_select(self, /, mask: Tensor) -> Tensor:
             """The elements where `mask` holds, as a vector. A ragged tensor keeps its rows."""
         def matmul(self, /, other: Tensor) -> Tensor:
-            ...
+            """The matrix product over the last two dimensions, broadcast over the others. It takes vectors too."""
         def max(self, /, dim: Any = None, keepdim: builtins.bool = False, *, other: Tensor | None = None) -> Any:
             """The greatest element; along `dim`, the values and their indices; with a second tensor, `maximum`."""
         def maximum(self, /, other: Any) -> Tensor:
             """The larger of each pair, or NaN if either is."""
         def mean(self, /, dim: Any = None, keepdim: builtins.bool = False, *, dtype: Any = None) -> Tensor:
-            ...
+            """The mean along the given dimensions, or of everything."""
         def median(self, /, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Any:
             """The lower median of all the elements, or along `dim` its values and indices."""
         def min(self, /, dim: Any = None, keepdim: builtins.bool = False, *, other: Tensor | None = None) -> Any:
@@ -677,11 +677,11 @@ class Methods:
         def minimum(self, /, other: Any) -> Tensor:
             """The smaller of each pair, or NaN if either is."""
         def mm(self, /, mat2: Tensor) -> Tensor:
-            ...
+            """The product of two matrices."""
         def moveaxis(self, /, source: Any, destination: Any) -> Tensor:
-            ...
+            """A view with dimensions moved to other places."""
         def movedim(self, /, source: Any, destination: Any) -> Tensor:
-            ...
+            """A view with dimensions moved to other places."""
         def mul(self, /, other: Any) -> Tensor:
             """`input * other`."""
         def mul_(self, /, other: Any) -> Tensor:
@@ -693,7 +693,7 @@ class Methods:
         def multiply_(self, /, other: Any) -> Tensor:
             """`mul`, in place."""
         def mv(self, /, vec: Tensor) -> Tensor:
-            ...
+            """The product of a matrix and a vector."""
         name: None
         @property
         def names(self) -> builtins.tuple[builtins.str | None, ...]:
@@ -701,7 +701,7 @@ class Methods:
         @names.setter
         def names(self, value: Any) -> None: ...
         def nan_to_num(self, /, nan: builtins.float | None = None, posinf: builtins.float | None = None, neginf: builtins.float | None = None) -> Tensor:
-            ...
+            """Replaces NaN and the infinities by numbers."""
         def nan_to_num_(self, /, nan: builtins.float | None = None, posinf: builtins.float | None = None, neginf: builtins.float | None = None) -> Tensor:
             """`nan_to_num`, in place."""
         def nanmean(self, /, dim: Any = None, keepdim: builtins.bool = False, *, dtype: Any = None) -> Tensor:
@@ -713,12 +713,12 @@ class Methods:
         def nansum(self, /, dim: Any = None, keepdim: builtins.bool = False, *, dtype: Any = None) -> Tensor:
             """The sum, with NaN counted as zero."""
         def narrow(self, /, dim: builtins.int, start: builtins.int, length: builtins.int) -> Tensor:
-            ...
+            """A view of `length` elements along `dim`, from `start`."""
         @property
         def nbytes(self) -> Any:
             """The bytes that its elements take."""
         def ndimension(self, /) -> builtins.int:
-            ...
+            """The number of dimensions."""
         def ne(self, /, other: Any) -> Tensor:
             """Whether each element differs from `other`."""
         def ne_(self, /, other: Any) -> Tensor:
@@ -732,7 +732,7 @@ class Methods:
         def negative_(self, /) -> Tensor:
             """`neg`, in place."""
         def nelement(self, /) -> builtins.int:
-            ...
+            """The number of elements. A ragged tensor has no padding to count."""
         def new_empty(self, /, *sizes: Any, **options: Any) -> Tensor:
             """`empty`, with this tensor's dtype and device."""
         def new_full(self, /, size: Any, fill_value: Any, **options: Any) -> Tensor:
@@ -740,7 +740,7 @@ class Methods:
         def new_ones(self, /, *sizes: Any, **options: Any) -> Tensor:
             """`ones`, with this tensor's dtype and device."""
         def new_tensor(self, /, data: Any, **options: Any) -> Tensor:
-            """`tensor`, with this tensor's dtype and device."""
+            """`tensor(data)`, with this tensor's dtype and device."""
         def new_zeros(self, /, *sizes: Any, **options: Any) -> Tensor:
             """`zeros`, with this tensor's dtype and device."""
         def nonzero(self, /, *, as_tuple: builtins.bool = False) -> Any:
@@ -750,7 +750,7 @@ class Methods:
         def norm(self, /, p: Any = 'fro', dim: Any = None, keepdim: builtins.bool = False, dtype: Any = None, out: Any = None) -> Tensor:
             """`linalg.vector_norm`, where "fro" means 2. There is no nuclear norm."""
         def normal_(self, /, mean: builtins.float = ..., std: builtins.float = ..., *, generator: lissom.ops.random.Generator | None = None) -> Tensor:
-            """`normal`, in place."""
+            """Fills the tensor from a normal distribution."""
         def not_equal(self, /, other: Any) -> Tensor:
             """Whether each element differs from `other`."""
         def not_equal_(self, /, other: Any) -> Tensor:
@@ -763,20 +763,20 @@ class Methods:
         def options(self, /) -> builtins.dict[builtins.str, Any]:
             """Keywords that make a factory give a tensor like this one: `zeros(3, **t.options())`."""
         def outer(self, /, vec2: Tensor) -> Tensor:
-            ...
+            """The matrix of the products of each element of one vector with each of another."""
         @property
         def output_nr(self) -> Any:
             """Which output of its `grad_fn` it is."""
         def permute(self, /, *order: Any, dims: Any = None) -> Tensor:
-            ...
+            """A view with the dimensions in another order."""
         def positive(self, /) -> Tensor:
-            ...
+            """The tensor itself."""
         def pow(self, /, exponent: Any) -> Tensor:
-            ...
+            """Each element raised to a power."""
         def pow_(self, /, exponent: Any) -> Tensor:
             """`pow`, in place."""
         def prod(self, /, dim: Any = None, keepdim: builtins.bool = False, *, dtype: Any = None) -> Tensor:
-            ...
+            """The product along a dimension, or of everything."""
         def q_per_channel_axis(self, /) -> Any:
             """The dimension of the channels."""
         def q_per_channel_scales(self, /) -> Any:
@@ -790,7 +790,7 @@ class Methods:
         def qscheme(self, /) -> Any:
             """Its scheme."""
         def quantile(self, /, q: Any, dim: builtins.int | None = None, keepdim: builtins.bool = False, *, interpolation: builtins.str = 'linear') -> Tensor:
-            ...
+            """The values below which the fractions `q` of the elements lie."""
         def quantizer(self, /) -> Any:
             """Its scheme and parameters together."""
         def rad2deg(self, /) -> Tensor:
@@ -798,10 +798,10 @@ class Methods:
         def rad2deg_(self, /) -> Tensor:
             """`rad2deg`, in place."""
         def ravel(self, /) -> Tensor:
-            ...
+            """The elements as one contiguous vector."""
         @property
         def real(self) -> Tensor:
-            ...
+            """A view of the real parts."""
         @real.setter
         def real(self, value: Any) -> None: ...
         def reciprocal(self, /) -> Tensor:
@@ -825,29 +825,29 @@ class Methods:
         def rename_(self, /, *names: Any, **rename_map: builtins.str | None) -> Tensor:
             """Sets all the names, changes some (`old="new"`), or drops them all (`None`)."""
         def repeat(self, /, *sizes: Any, repeats: Any = None) -> Tensor:
-            ...
+            """The tensor repeated so many times along each dimension."""
         def repeat_interleave(self, /, repeats: Any = None, dim: builtins.int | None = None, *, output_size: builtins.int | None = None) -> Tensor:
             """Each slice along `dim`, or each element, `repeats` times over. Given the repeats alone, it repeats
             0, 1, 2 and so on."""
         def reshape(self, /, *sizes: Any, shape: Any = None) -> Tensor:
-            ...
+            """The elements in another shape, as a view if the strides allow. One size may be -1."""
         def reshape_as(self, /, other: Tensor) -> Tensor:
-            ...
+            """`reshape`, to the shape of another tensor."""
         def resize_(self, /, *sizes: Any, size: Any = None, memory_format: Any = None) -> Tensor:
             """Gives the tensor a new shape over the same storage. Elements that this adds are zero."""
         def resize_as_(self, /, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
-            """`resize_as`, in place."""
+            """`resize_`, to the shape of another tensor."""
         def resolve_conj(self, /) -> Tensor:
-            ...
+            """The same values, copied if this is a conjugate view."""
         def resolve_neg(self, /) -> Tensor:
-            ...
+            """The same values, copied if this is a negative view."""
         def retain_grad(self, /) -> None:
             """Makes `backward` fill `grad` although this is not a leaf."""
         @property
         def retains_grad(self) -> Any:
             """Whether `retain_grad` was called."""
         def roll(self, /, shifts: Any, dims: Any = ...) -> Tensor:
-            ...
+            """The elements shifted along the given dimensions, those that fall off the end coming first."""
         def round(self, /, *, decimals: builtins.int = 0) -> Tensor:
             """Rounds halves to even."""
         def round_(self, /, *, decimals: builtins.int = 0) -> Tensor:
@@ -869,7 +869,7 @@ class Methods:
         def scatter_reduce_(self, /, dim: builtins.int, index: Tensor, src: Tensor, reduce: builtins.str, *, include_self: builtins.bool = True) -> lissom.ops.scattering.Change | None:
             """`scatter_reduce`, in place."""
         def select(self, /, dim: builtins.int, index: builtins.int) -> Tensor:
-            ...
+            """A view at one index of a dimension, without that dimension."""
         def set_(self, /, source: Any = None, storage_offset: Any = 0, size: Any = None, stride: Any = None) -> Tensor:
             """Makes the tensor a view of another tensor or of a storage, or empties it."""
         def sgn(self, /) -> Tensor:
@@ -897,27 +897,27 @@ class Methods:
         def sinh_(self, /) -> Tensor:
             """`sinh`, in place."""
         def softmax(self, /, dim: builtins.int, dtype: Any = None) -> Tensor:
-            ...
+            """Exponentials, scaled to add up to 1 along `dim`."""
         def sort(self, /, dim: builtins.int = -1, descending: builtins.bool = False, stable: builtins.bool | None = False) -> Any:
-            ...
+            """The elements in order along `dim`, and where each came from. Equal ones keep their order."""
         def sparse_dim(self, /) -> builtins.int:
-            ...
+            """How many dimensions are sparse: none, in a dense tensor."""
         def sparse_mask(self, /, mask: Tensor) -> Tensor:
             """The elements at the places where the sparse `mask` has entries, in its layout."""
         def split(self, /, split_size_or_sections: Any, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
-            ...
+            """Views that divide a dimension into parts of one size, or of the given sizes."""
         def split_with_sizes(self, /, split_sizes: collections.abc.Sequence[builtins.int], dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
-            ...
+            """Views that divide a dimension into parts of the given sizes."""
         def sqrt(self, /) -> Tensor:
             """The square root of each element."""
         def sqrt_(self, /) -> Tensor:
             """`sqrt`, in place."""
         def square(self, /) -> Tensor:
-            ...
+            """Each element times itself."""
         def square_(self, /) -> Tensor:
             """`square`, in place."""
         def squeeze(self, /, *dims: Any, dim: Any = None) -> Tensor:
-            ...
+            """A view without the given dimensions of size 1, or without any."""
         def squeeze_(self, /, *dims: Any, dim: Any = None) -> Tensor:
             """`squeeze`, in place."""
         def std(self, /, dim: Any = None, unbiased: builtins.bool | None = None, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> Any:
@@ -931,29 +931,29 @@ class Methods:
         def subtract_(self, /, other: Any, *, alpha: Any = 1) -> Tensor:
             """`sub`, in place."""
         def sum(self, /, dim: Any = None, keepdim: builtins.bool = False, *, dtype: Any = None) -> Tensor:
-            ...
+            """The sum along the given dimensions, or of everything."""
         def sum_to_size(self, /, *wanted: Any, size: Any = None) -> Tensor:
             """Sums over the dimensions along which `size` would broadcast to the tensor's shape."""
         def swapaxes(self, /, dim0: Any, dim1: Any) -> Tensor:
-            ...
+            """A view with two dimensions swapped."""
         def swapaxes_(self, /, dim0: Any, dim1: Any) -> Tensor:
             """`transpose`, in place."""
         def swapdims(self, /, dim0: Any, dim1: Any) -> Tensor:
-            ...
+            """A view with two dimensions swapped."""
         def swapdims_(self, /, dim0: Any, dim1: Any) -> Tensor:
             """`transpose`, in place."""
         def sym_nbytes(self, /) -> lissom.shapes.symint.SymInt:
-            ...
+            """`nbytes`, as a `SymInt`."""
         def sym_numel(self, /) -> lissom.shapes.symint.SymInt:
-            ...
+            """`numel`, as a `SymInt`."""
         def sym_size(self, /, dim: builtins.int | None = None) -> Any:
-            ...
+            """`size`, in `SymInt`s."""
         def sym_storage_offset(self, /) -> lissom.shapes.symint.SymInt:
-            ...
+            """`storage_offset`, as a `SymInt`."""
         def sym_stride(self, /, dim: builtins.int | None = None) -> Any:
-            ...
+            """`stride`, in `SymInt`s."""
         def t(self, /) -> Tensor:
-            ...
+            """A view of a matrix, transposed."""
         def t_(self, /) -> Tensor:
             """`t`, in place."""
         def take(self, /, index: Tensor) -> Tensor:
@@ -969,9 +969,9 @@ class Methods:
         def tanh_(self, /) -> Tensor:
             """`tanh`, in place."""
         def tensor_split(self, /, indices_or_sections: Any = None, dim: builtins.int = 0, *, sections: Any = None, indices: Any = None) -> builtins.tuple[Tensor, ...]:
-            ...
+            """Views that divide a dimension into nearly equal parts, or at the given indices."""
         def tile(self, /, *sizes: Any, dims: Any = None) -> Tensor:
-            ...
+            """The tensor repeated along each dimension. Missing counts, for the first dimensions, are 1."""
         def to(self, /, *args: Any, device: Any = None, dtype: Any = None, non_blocking: builtins.bool = False, copy: builtins.bool = False, memory_format: lissom.shapes.formats.memory_format | None = None) -> Tensor:
             """Takes a dtype, a device and perhaps a dtype, or a tensor to match; then `non_blocking` and `copy`."""
         def to_dense(self, /, dtype: Any = None, *, masked_grad: builtins.bool = True) -> Tensor:
@@ -981,27 +981,27 @@ class Methods:
         def to_sparse(self, /, sparse_dim: builtins.int | None = None, *, layout: lissom.shapes.formats.layout | None = None, blocksize: None = None, dense_dim: builtins.int | None = None) -> Tensor:
             """The tensor in a sparse layout, COO by default. Its last `dense_dim` dimensions stay dense."""
         def to_sparse_coo(self, /) -> Tensor:
-            ...
+            """The tensor in the COO layout."""
         def to_sparse_csc(self, /, dense_dim: builtins.int | None = None) -> Tensor:
-            ...
+            """The matrix in the CSC layout."""
         def to_sparse_csr(self, /, dense_dim: builtins.int | None = None) -> Tensor:
-            ...
+            """The matrix in the CSR layout."""
         def tolist(self, /) -> Any:
             """The values as nested lists of Python numbers."""
         def topk(self, /, k: builtins.int, dim: builtins.int = -1, largest: builtins.bool = True, sorted: builtins.bool = True) -> Any:
             """The `k` greatest or least elements, always in order. A shorter ragged row gives all that it has."""
         def trace(self, /) -> Tensor:
-            ...
+            """The sum of a matrix's diagonal."""
         def transpose(self, /, dim0: Any, dim1: Any) -> Tensor:
-            ...
+            """A view with two dimensions swapped."""
         def transpose_(self, /, dim0: Any, dim1: Any) -> Tensor:
             """`transpose`, in place."""
         def tril(self, /, diagonal: builtins.int = 0) -> Tensor:
-            ...
+            """Each matrix with zeros above a diagonal."""
         def tril_(self, /, diagonal: builtins.int = 0) -> Tensor:
             """`tril`, in place."""
         def triu(self, /, diagonal: builtins.int = 0) -> Tensor:
-            ...
+            """Each matrix with zeros below a diagonal."""
         def triu_(self, /, diagonal: builtins.int = 0) -> Tensor:
             """`triu`, in place."""
         def true_divide(self, /, other: Any) -> Tensor:
@@ -1019,7 +1019,7 @@ class Methods:
         def unbind(self, /, dim: builtins.int = 0) -> builtins.tuple[Tensor, ...]:
             """The views along a dimension: of a ragged tensor, its rows."""
         def unflatten(self, /, dim: builtins.int, sizes: collections.abc.Sequence[builtins.int]) -> Tensor:
-            ...
+            """A view with one dimension split into several."""
         def unfold(self, /, dimension: builtins.int, size: builtins.int, step: builtins.int) -> Tensor:
             """Windows of `size` elements, `step` apart, along a new last dimension."""
         def uniform_(self, /, a: builtins.float = ..., b: builtins.float = ..., *, generator: lissom.ops.random.Generator | None = None, **named: builtins.float) -> Tensor:
@@ -1030,20 +1030,20 @@ class Methods:
         def unique_consecutive(self, /, return_inverse: builtins.bool = False, return_counts: builtins.bool = False, dim: builtins.int | None = None) -> Any:
             """The first of each run of equal elements, or of equal slices along `dim`."""
         def unsqueeze(self, /, dim: builtins.int) -> Tensor:
-            ...
+            """A view with a new dimension of size 1."""
         def unsqueeze_(self, /, dim: builtins.int) -> Tensor:
             """`unsqueeze`, in place."""
         def untyped_storage(self, /) -> lissom.ops.storage.UntypedStorage:
-            ...
+            """The bytes that the tensor shares with its aliases."""
         def values(self, /) -> Tensor:
             """A view of all rows, joined along the first ragged dimension. If there are others, that one becomes the
             batch of a ragged tensor."""
         def var(self, /, dim: Any = None, unbiased: builtins.bool | None = None, keepdim: builtins.bool = False, *, correction: builtins.float | None = None) -> Any:
             """The variance along the given dimensions."""
         def view(self, /, *sizes: Any, size: Any = None, dtype: Any = None) -> Tensor:
-            ...
+            """A view of the elements in another shape, or of their bits as another dtype."""
         def view_as(self, /, other: Tensor) -> Tensor:
-            ...
+            """`view`, in the shape of another tensor."""
         def where(self, /, condition: Any, other: Any) -> Any:
             """The tensor's elements where `condition` is true, and those of `other` elsewhere."""
         def xlogy(self, /, other: Any) -> Tensor:

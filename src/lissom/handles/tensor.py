@@ -116,6 +116,7 @@ class Tensor(Methods):
 
     @property
     def shape(self) -> Size:
+        """The size of each dimension."""
         type = self._type
         return Size(map(shown, type.shape) if type.unsettled else type.shape)
 
@@ -124,6 +125,7 @@ class Tensor(Methods):
     @overload
     def size(self, dim: int | str) -> Any: ...
     def size(self, dim: int | str | None = None) -> Any:
+        """The shape, or the size of one dimension."""
         return self.shape if dim is None else shown(self._type.shape[self._existing(dim)])
 
     def _existing(self, dim: int | str) -> int:
@@ -146,23 +148,28 @@ class Tensor(Methods):
         return self._type.shape[0]
 
     def dim(self) -> int:
+        """The number of dimensions."""
         return len(self._type.shape)
 
     ndim = property(dim)
 
     def numel(self) -> int:
+        """The number of elements. A ragged tensor has no padding to count."""
         return shown(self._type.numel)
 
     @property
     def dtype(self) -> dtypes.dtype:
+        """The type of the elements."""
         return self._type.dtype
 
     @property
     def device(self) -> devices.device:
+        """Where the values live."""
         return self._type.device  # type: ignore[return-value]
 
     @property
     def is_nested(self) -> bool:
+        """Whether any dimension is ragged."""
         return bool(self._type.ragged)
 
     @property
@@ -171,21 +178,26 @@ class Tensor(Methods):
         return (self._node or self._storage().node).op is not LEAF
 
     def is_floating_point(self) -> bool:
+        """Whether the dtype is a real floating-point one."""
         return self._type.dtype.is_floating_point
 
     def element_size(self) -> int:
+        """The bytes in one element."""
         return self._type.dtype.itemsize
 
     itemsize = property(element_size)
 
     def stride(self, dim: int | str | None = None) -> Any:
+        """The distance in elements between neighbours along each dimension, or along one."""
         strides = tuple(map(shown, self._layout().strides))
         return strides if dim is None else strides[self._existing(dim)]
 
     def storage_offset(self) -> int:
+        """How many elements of the storage come before the first of this tensor."""
         return shown(self._view.offset) if self._view else 0
 
     def is_contiguous(self, memory_format: formats.memory_format = formats.contiguous_format) -> bool:
+        """Whether the elements lie with no gaps, in the order of this memory format."""
         if memory_format in (formats.contiguous_format, formats.preserve_format):
             return self._view is None or self._view.contiguous
         return formats.is_contiguous(memory_format, self._type.shape, self.stride())
@@ -211,6 +223,7 @@ class Tensor(Methods):
         return self._cell.version if self._cell else 0
 
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
+        """Sets `requires_grad`, and gives the tensor."""
         self.requires_grad = requires_grad
         return self
 
@@ -225,10 +238,12 @@ class Tensor(Methods):
         return result
 
     def is_inference(self) -> bool:
+        """Whether the tensor was made inside `inference_mode`."""
         return (self if self._base is None else self._base)._inference
 
     @property
     def data(self) -> Tensor:
+        """An alias without gradients. Setting it gives the tensor other elements."""
         return self.detach()
 
     @data.setter

@@ -22,6 +22,7 @@ def _gradients(parameters: Tensors) -> list[ls.Tensor]:
 
 
 def zero_grads(parameters: Iterable[ls.Tensor], set_to_none: bool = True) -> None:
+    """Drops the parameters' gradients, or fills them with zeros."""
     for parameter in parameters:
         if set_to_none:
             parameter.grad = None
@@ -66,6 +67,7 @@ def get_total_norm(
 def clip_grads_with_norm_(
     parameters: Tensors, max_norm: float, total_norm: ls.Tensor, foreach: bool | None = None
 ) -> None:
+    """Scales the gradients down from `total_norm` to `max_norm`, if that is less."""
     with ls.no_grad():
         factor = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1.0)
         for grad in _gradients(parameters):
@@ -87,6 +89,7 @@ def clip_grad_norm_(
 
 
 def clip_grad_value_(parameters: Tensors, clip_value: float, foreach: bool | None = None) -> None:
+    """Clamps each gradient's elements to within `clip_value` of zero."""
     with ls.no_grad():
         for grad in _gradients(parameters):
             grad.clamp_(-float(clip_value), float(clip_value))

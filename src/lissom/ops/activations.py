@@ -77,37 +77,45 @@ _SOFTPLUS = Formula("softplus", _softplus)
 
 
 def gelu(input: Tensor, approximate: str = "none", *, out: Tensor | None = None) -> Tensor:
+    """`input` times the normal distribution's probability of less than it, exactly or by "tanh"."""
     if approximate not in _GELUS:
         raise RuntimeError("approximate argument must be either none or tanh.")
     return into(out, _GELUS[approximate](input))
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Replaces negative elements by zero."""
     return maybe_in_place(input, pointwise.relu(input), inplace)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input * sigmoid(input)`."""
     return maybe_in_place(input, _silu(input), inplace)
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input * tanh(softplus(input))`."""
     return maybe_in_place(input, _mished(input), inplace)
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input * relu6(input + 3) / 6`."""
     return maybe_in_place(input, _hardswish(input), inplace)
 
 
 def logsigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The logarithm of the sigmoid, without overflow."""
     return into(out, _logsigmoid(input))
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """The identity above zero, and `alpha * (exp(input) - 1)` below."""
     check_floating("elu", input)
     return maybe_in_place(input, _elu(input, float(alpha)), inplace)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """The identity above zero, and `negative_slope * input` below."""
     check_floating("leaky_relu", input)
     return maybe_in_place(input, _leaky_relu(input, float(negative_slope)), inplace)
 
@@ -115,11 +123,13 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 def softplus(
     input: Tensor, beta: float = 1.0, threshold: float = 20.0, *, out: Tensor | None = None
 ) -> Tensor:
+    """`log(1 + exp(beta * input)) / beta`, which is `input` itself beyond `threshold`."""
     check_floating("softplus", input)
     return into(out, _SOFTPLUS.of(input, float(beta), float(threshold)))
 
 
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+    """Clamps to `[min_val, max_val]`."""
     check_tensor("hardtanh", input)
     if min_val > max_val:
         raise ValueError(f"min_val ({min_val}) cannot be greater than max_val ({max_val})")
@@ -132,6 +142,7 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """Clamps to `[0, 6]`."""
     return hardtanh(input, 0, 6, inplace)
 
 

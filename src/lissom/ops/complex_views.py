@@ -20,6 +20,7 @@ NEG = Op(
 
 @public
 def conj(input: Tensor) -> Tensor:
+    """A view of the complex conjugate."""
     check_tensor("conj", input)
     return views.viewed(input, View.flagged, CONJ) if input.dtype.is_complex else input
 
@@ -33,21 +34,25 @@ def _neg_view(input: Tensor) -> Tensor:
 
 @public
 def is_conj(input: Tensor) -> bool:
+    """Whether this is a conjugate view, whose memory holds the other sign."""
     return input._view is not None and CONJ in input._view.flags
 
 
 @public
 def is_neg(input: Tensor) -> bool:
+    """Whether this is a negative view, whose memory holds the other sign."""
     return input._view is not None and NEG in input._view.flags
 
 
 @public
 def resolve_conj(input: Tensor) -> Tensor:
+    """The same values, copied if this is a conjugate view."""
     return input.clone() if is_conj(input) else input
 
 
 @public
 def resolve_neg(input: Tensor) -> Tensor:
+    """The same values, copied if this is a negative view."""
     return input.clone() if is_neg(input) else input
 
 
@@ -57,6 +62,7 @@ def _as_real(view: View) -> View:
 
 @function
 def view_as_real(input: Tensor) -> Tensor:
+    """A view with a last dimension of 2, for the real and imaginary parts."""
     check_tensor("view_as_real", input)
     if not input.dtype.is_complex:
         raise RuntimeError("view_as_real is only supported for complex tensors")
@@ -78,6 +84,7 @@ def _as_complex(view: View) -> View:
 
 @function
 def view_as_complex(input: Tensor) -> Tensor:
+    """A complex view of pairs of floats along the last dimension."""
     check_tensor("view_as_complex", input)
     return views.viewed(input, _as_complex)
 
@@ -90,12 +97,14 @@ def _part(view: View, part: int) -> View:
 
 @function
 def real(input: Tensor) -> Tensor:
+    """A view of the real parts."""
     check_tensor("real", input)
     return views.viewed(input, _part, 0) if input.dtype.is_complex else input
 
 
 @function
 def imag(input: Tensor) -> Tensor:
+    """A view of the imaginary parts."""
     check_tensor("imag", input)
     if not input.dtype.is_complex:
         raise RuntimeError("imag is not implemented for tensors with non-complex dtypes.")

@@ -224,6 +224,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
 
 @public
 def inner(input: Tensor, other: Tensor) -> Tensor:
+    """Sums of products over the last dimension of both tensors."""
     check_tensor("inner", input, other)
     if not input.ndim or not other.ndim:
         return input * other

@@ -170,6 +170,7 @@ def _as_own(self: Tensor, options: dict[str, Any]) -> dict[str, Any]:
 
 @method
 def new_tensor(self: Tensor, data: Any, **options: Any) -> Tensor:
+    """`tensor(data)`, with this tensor's dtype and device."""
     return tensor(data, **_as_own(self, options))
 
 
@@ -195,11 +196,13 @@ def full(size: Any, fill_value: Any, **options: Any) -> Tensor:
 
 @function
 def full_like(input: Tensor, fill_value: Any, **options: Any) -> Tensor:
+    """A tensor like `input`, with one value in every place."""
     return _filled(shape_of("full_like", input), fill_value, input, options)
 
 
 @method
 def new_full(self: Tensor, size: Any, fill_value: Any, **options: Any) -> Tensor:
+    """`full`, with this tensor's dtype and device."""
     return full(size, fill_value, **_as_own(self, options))
 
 
@@ -250,6 +253,7 @@ def _number(value: Any) -> Any:
 
 @function
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
+    """The numbers from `start` up to but not including `end`, `step` apart."""
     start, end, step = map(_number, (0, start, step) if end is None else (start, end, step))
     dtype = options.get("dtype")
     if isinstance(dtype, dtypes.dtype) and dtype.kind in "bc":
@@ -292,6 +296,7 @@ _LINSPACE = _source_op("linspace", _linspace)
 
 @function
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included."""
     if any(isinstance(bound, Tensor) and bound.ndim for bound in (start, end)):
         raise RuntimeError("linspace only supports 0-dimensional start and end tensors")
     if as_size(steps) < 0:
@@ -310,4 +315,5 @@ _EYE = _source_op("eye", lambda attrs, shape: layout.iota(shape, 0).eq(layout.io
 
 @function
 def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
+    """A matrix with ones on its diagonal and zeros elsewhere."""
     return source(_EYE, parse_shape((n, n if m is None else m)), None, **options)

@@ -53,30 +53,35 @@ def _position(name: str, how: str, x: Tensor, dim: Any, keepdim: bool) -> Tensor
 @public
 @numpy_names
 def amax(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    """The largest elements along the given dimensions."""
     return _value("amax", "maximum", input, dim, keepdim)
 
 
 @public
 @numpy_names
 def amin(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    """The smallest elements along the given dimensions."""
     return _value("amin", "minimum", input, dim, keepdim)
 
 
 @public
 @numpy_names
 def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The smallest elements and the largest."""
     return _AMINMAX(*(_value("aminmax", how, input, dim, keepdim) for how in ("minimum", "maximum")))
 
 
 @public
 @numpy_names
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The index of the first largest element; -1 in an empty ragged row."""
     return _position("argmax", "maximum", input, dim, keepdim)
 
 
 @public
 @numpy_names
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The index of the first smallest element; -1 in an empty ragged row."""
     return _position("argmin", "minimum", input, dim, keepdim)
 
 

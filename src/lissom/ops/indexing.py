@@ -338,6 +338,7 @@ def index_put_(self: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
 
 @public
 def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy with `values` written, or added, at the places that index tensors give."""
     check_tensor("index_put", input)
     return index_put_(input.clone(), indices, values, accumulate)
 

@@ -225,6 +225,7 @@ also_named("cat", "concat", "concatenate")
 @function
 @numpy_names
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Joins tensors of one shape along a new dimension."""
     _check_list("stack", tensors)
     for number, x in enumerate(tensors):
         if x._type.shape != tensors[0]._type.shape and not (x.is_nested or tensors[0].is_nested):
@@ -245,18 +246,21 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 @function
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Joins matrices side by side, or vectors end to end."""
     _check_list("hstack", tensors)
     return cat(shaping.atleast_1d(tensors), int(tensors[0].ndim > 1))
 
 
 @function
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Joins tensors along dimension 0, with vectors as rows."""
     _check_list("vstack", tensors)
     return cat(shaping.atleast_2d(tensors), 0)
 
 
 @function
 def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Joins tensors along dimension 2, after giving each at least three."""
     _check_list("dstack", tensors)
     return cat(shaping.atleast_3d(tensors), 2)
 

@@ -36,6 +36,7 @@ _DROPOUT = Op(
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """While training, zeroes each element with probability `p` and scales the rest to keep the mean."""
     attention.check_chance(p)
     if not training or not p:
         return input

@@ -144,6 +144,7 @@ def l1_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
+    """The absolute error."""
     return _distance(_L1, _reduction(reduction, size_average, reduce), input, target, weight=weight)
 
 
@@ -155,12 +156,14 @@ def mse_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
+    """The squared error."""
     return _distance(_MSE, _reduction(reduction, size_average, reduce), input, target, weight=weight)
 
 
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
+    """Half the squared error within `delta`, and a straight line beyond."""
     if not isinstance(delta, (int, float)):
         raise TypeError(f"huber_loss(): argument 'delta' must be float, not {type(delta).__name__}")
     if delta <= 0:
@@ -176,6 +179,7 @@ def smooth_l1_loss(
     reduction: str = "mean",
     beta: float = 1.0,
 ) -> Tensor:
+    """The absolute error, rounded off within `beta` of zero."""
     if beta < 0:
         raise RuntimeError("smooth_l1_loss does not support negative values for beta.")
     return _distance(_SMOOTH_L1, _reduction(reduction, size_average, reduce), input, target, float(beta))
@@ -201,6 +205,7 @@ def binary_cross_entropy(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
+    """The cross-entropy of probabilities against binary targets."""
     _check_binary(_BINARY.name, input, target, weight)
     return _BINARY.of(_reduction(reduction, size_average, reduce), input, target, weight=weight)
 
@@ -214,6 +219,7 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
+    """`binary_cross_entropy` of the sigmoid of the input, computed without overflow."""
     _check_binary(_BINARY_WITH_LOGITS.name, input, target, weight, pos_weight)
     reduction, rest = _reduction(reduction, size_average, reduce), () if pos_weight is None else (pos_weight,)
     return _BINARY_WITH_LOGITS.of(reduction, input, target, *rest, weight=weight)
@@ -227,6 +233,7 @@ def kl_div(
     reduction: str = "mean",
     log_target: bool = False,
 ) -> Tensor:
+    """The Kullback-Leibler divergence of `target` from the log-probabilities `input`."""
     op = _KL_OF_LOGS if log_target else _KL
     if reduction == "batchmean" and size_average is None and reduce is None:
         total = op.of("sum", input, target)
@@ -338,6 +345,7 @@ def nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
+    """The negative of the log-probability that `input` gives each target class."""
     reduction = _reduction(reduction, size_average, reduce)
     return _class_loss("nll_loss", reduction, input, target, weight, ignore_index, 0)
 

@@ -106,6 +106,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 
 @public
 def argwhere(input: Tensor) -> Tensor:
+    """The indices of the elements that are not zero, a row for each."""
     return nonzero(input)
 
 

@@ -32,12 +32,14 @@ Tensor.ndimension, Tensor.nelement = Tensor.dim, Tensor.numel  # type: ignore[at
 @utility
 @method
 def is_complex(input: Tensor) -> bool:
+    """Whether the dtype is a complex one."""
     return input.dtype.is_complex
 
 
 @utility
 @method
 def is_signed(input: Tensor) -> bool:
+    """Whether the dtype has negative numbers."""
     return input.dtype.is_signed
 
 
@@ -51,6 +53,7 @@ def get_device(input: Tensor) -> int:
 @utility
 @method
 def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether both tensors have one shape."""
     return input._type.shape == other._type.shape
 
 
@@ -99,6 +102,7 @@ def options(self: Tensor) -> dict[str, Any]:
 
 @method
 def has_storage(self: Tensor) -> bool:
+    """Whether the elements lie in a storage, as those of a sparse tensor do not."""
     return self.layout in (formats.STRIDED, formats.JAGGED)
 
 
@@ -109,6 +113,7 @@ def _is_view(self: Tensor) -> bool:
 
 @method
 def is_same(self: Tensor, other: Tensor) -> bool:
+    """Whether both are the same tensor."""
     return self is other
 
 

@@ -24,6 +24,7 @@ def _names_of(x: Tensor) -> Names:
 
 @method
 def has_names(self: Tensor) -> bool:
+    """Whether any dimension has a name."""
     return self._names is not None
 
 

@@ -95,6 +95,7 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
+    """Brings the last dimensions to mean 0 and variance 1, then scales and shifts."""
     given, affine = _present(weight, bias)
     return record(_NORM, ("layer_norm", *given), parse_shape((normalized_shape,)), input, float(eps), *affine)
 
@@ -103,6 +104,7 @@ def layer_norm(
 def rms_norm(
     input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
+    """Divides by the root mean square of the last dimensions, then scales."""
     if eps is None:
         check_tensor("rms_norm", input)
         eps = float(np.finfo(input.dtype.compute.numpy).eps) if input.dtype.category > 1 else 0
@@ -150,6 +152,7 @@ def group_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
+    """Normalises each sample's channels in `num_groups` groups, then scales and shifts."""
     _check_channels("group_norm", input, weight=weight, bias=bias)
     if num_groups <= 0 or input.shape[1] % num_groups:
         raise RuntimeError(
@@ -224,6 +227,7 @@ def batch_norm(
 def normalize(
     input: Tensor, p: float = 2.0, dim: Any = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
+    """Divides by the `p`-norm along `dim`, or by `eps` if that is larger."""
     check_tensor("normalize", input)
     return into(out, input / input.norm(p, dim, keepdim=True).clamp_min(eps))
 
@@ -253,6 +257,7 @@ _COSINE = Op("cosine_similarity", _cosine_shape, _cosine)
 
 @function
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between two tensors along `dim`."""
     check_tensor("cosine_similarity", x1, x2)
     if eps < 0:
         raise RuntimeError(f"eps must be non-negative, got: {eps}")

@@ -10,6 +10,7 @@ from lissom.runtime.devices import BACKENDS, LOCK
 
 @utility
 def get_float32_matmul_precision() -> str:
+    """The setting of `set_float32_matmul_precision`."""
     return PRECISION.float32_matmul
 
 

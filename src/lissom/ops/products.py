@@ -58,6 +58,7 @@ _MATMUL = Op("matmul", _matmul_shape, lambda _, __, a, b: product(a, b).cast(a.d
 
 @public
 def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """The matrix product over the last two dimensions, broadcast over the others. It takes vectors too."""
     check_tensor("matmul", input, other)
     return record(_MATMUL, None, (), input, other)
 
@@ -79,24 +80,28 @@ def _check_ranks(name: str, ranks: tuple[int, int], a: Tensor, b: Tensor) -> Non
 
 @public
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """The sum of the products of two vectors' elements."""
     _check_ranks("dot", (1, 1), input, tensor)
     return matmul(input, tensor)
 
 
 @public
 def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """The product of a matrix and a vector."""
     _check_ranks("mv", (2, 1), input, vec)
     return matmul(input, vec)
 
 
 @public
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two matrices."""
     _check_ranks("mm", (2, 2), input, mat2)
     return matmul(input, mat2)
 
 
 @public
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The products of two batches of matrices."""
     _check_ranks("bmm", (3, 3), input, mat2)
     return matmul(input, mat2)
 
@@ -134,6 +139,7 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alp
 
 @public
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The matrix of the products of each element of one vector with each of another."""
     _check_ranks("outer", (1, 1), input, vec2)
     return input.unsqueeze(-1) * (vec2.unsqueeze(-2) if vec2.is_nested else vec2)
 

@@ -42,21 +42,26 @@ class Generator:
         self.manual_seed(0)
 
     def manual_seed(self, seed: int) -> Generator:
+        """Starts again from this seed."""
         if not -(1 << 63) <= operator.index(seed) <= _ALL_BITS:
             raise ValueError(f"a seed must fit in 64 bits, but got {seed}")
         self._seed, self._calls = int(seed) & _ALL_BITS, 0
         return self
 
     def seed(self) -> int:
+        """Takes a seed from the operating system, and gives it."""
         return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
 
     def initial_seed(self) -> int:
+        """The seed that was set last."""
         return self._seed
 
     def get_state(self) -> Tensor:
+        """The state, as a tensor of bytes."""
         return tensor(list(_STATE.pack(self._seed, self._calls)), dtype=uint8)
 
     def set_state(self, new_state: Tensor) -> Generator:
+        """Continues from a state that `get_state` gave."""
         if not isinstance(new_state, Tensor) or new_state.dtype is not uint8:
             raise TypeError("a generator's state is a tensor of uint8, as get_state() gives")
         if new_state.shape != (_STATE.size,):
@@ -87,16 +92,19 @@ for _method in (default_generator.seed, default_generator.initial_seed):
 
 @utility
 def manual_seed(seed: int) -> Generator:
+    """Seeds the default generator."""
     return default_generator.manual_seed(int(seed))
 
 
 @utility
 def get_rng_state() -> Tensor:
+    """The default generator's state, as a tensor of bytes."""
     return default_generator.get_state()
 
 
 @utility
 def set_rng_state(new_state: Tensor) -> None:
+    """Makes the default generator continue from a state that `get_rng_state` gave."""
     default_generator.set_state(new_state)
 
 

@@ -81,6 +81,7 @@ def repeated(name: str, x: Tensor, counts: dict[int, int], each: bool) -> Tensor
 
 @method
 def repeat(self: Tensor, *sizes: Any, repeats: Any = None) -> Tensor:
+    """The tensor repeated so many times along each dimension."""
     counts = parse_shape(sizes if repeats is None else (repeats,))
     if len(counts) < self.ndim:
         raise RuntimeError(
@@ -92,6 +93,7 @@ def repeat(self: Tensor, *sizes: Any, repeats: Any = None) -> Tensor:
 
 @public
 def tile(input: Tensor, *sizes: Any, dims: Any = None) -> Tensor:
+    """The tensor repeated along each dimension. Missing counts, for the first dimensions, are 1."""
     counts = parse_shape(sizes if dims is None else (dims,))
     return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
 
@@ -109,6 +111,7 @@ _FLIP = Op("flip", lambda _, __, x: (x.dtype, x.shape), _flip)
 @public
 @numpy_names
 def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
+    """The elements in reverse order along the given dimensions."""
     chosen = sorted(wrap_dim(dim, input.ndim) for dim in parse_shape(order if dims is None else (dims,)))
     if len(set(chosen)) < len(chosen):
         raise RuntimeError(f"flip: a dim appears multiple times in the list of dims {chosen}")
@@ -141,6 +144,7 @@ _ROLL = Op("roll", _roll_shape, _roll)  # `sizes` is the shift within each row
 @public
 @numpy_names
 def roll(input: Tensor, shifts: Any, dims: Any = ()) -> Tensor:
+    """The elements shifted along the given dimensions, those that fall off the end coming first."""
     shifts, dims = parse_shape((shifts,)), parse_shape((() if dims is None else dims,))
     if not shifts:
         raise RuntimeError("`shifts` required")
@@ -184,17 +188,20 @@ def _triangle_of(name: str, x: Tensor, offset: int) -> Tensor:
 @in_place
 @public
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros above a diagonal."""
     return _triangle_of("tril", input, diagonal)
 
 
 @in_place
 @public
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros below a diagonal."""
     return _triangle_of("triu", input, diagonal)
 
 
 @public
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Matrices with the last dimension's elements on a diagonal, and zeros elsewhere."""
     if input.is_nested:
         column = pad(input, (max(-offset, 0), max(offset, 0))).unsqueeze(-1)
         square = column.expand(*column.shape[:-1], column.shape[-2])
@@ -210,6 +217,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
 
 @public
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The matrix with a vector on a diagonal, or a matrix's diagonal as a vector."""
     rank = _row_rank(input)
     if rank not in (1, 2):
         raise RuntimeError(f"diag(): Supports 1D or 2D tensors, or ragged batches of them. Got {input.ndim}D")
@@ -218,6 +226,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
 
 @public
 def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's diagonal."""
     if _row_rank(input) != 2:
         raise RuntimeError(
             f"trace: expected a matrix, or a ragged batch of them, but got tensor with dim {input.ndim}"

@@ -179,6 +179,7 @@ _NONZEROS = Reduction("count_nonzero", lambda x, dims: total(x.cast(dtypes.int64
 @public
 @numpy_names
 def sum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The sum along the given dimensions, or of everything."""
     return _SUM.of(input, parse_dims(input, dim), keepdim, accumulating("sum", input, dtype))
 
 
@@ -195,12 +196,14 @@ def nansum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any 
 @public
 @numpy_names
 def prod(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The product along a dimension, or of everything."""
     return _PROD.of(input, parse_dims(input, dim), keepdim, accumulating("prod", input, dtype))
 
 
 @public
 @numpy_names
 def mean(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The mean along the given dimensions, or of everything."""
     return _MEAN.of(input, parse_dims(input, dim), keepdim, inexact("mean", input, dtype))
 
 
@@ -222,18 +225,21 @@ def _test(op: Reduction, x: Tensor, dim: Any, keepdim: bool) -> Tensor:
 @public
 @numpy_names
 def any(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    """Whether any element along the given dimensions is true."""
     return _test(_ANY, input, dim, keepdim)
 
 
 @public
 @numpy_names
 def all(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    """Whether every element along the given dimensions is true."""
     return _test(_ALL, input, dim, keepdim)
 
 
 @public
 @numpy_names
 def count_nonzero(input: Tensor, dim: Any = None) -> Tensor:
+    """How many elements along the given dimensions are not zero."""
     return _NONZEROS.of(input, parse_dims(input, dim), False, dtypes.bool_, dtypes.int64)
 
 
@@ -248,6 +254,7 @@ def equal(input: Tensor, other: Tensor) -> bool:
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
+    """Whether `isclose` holds for every element."""
     check_tensor("allclose", input, other)
     return bool(all(input.isclose(other, rtol, atol, equal_nan)))
 
@@ -255,6 +262,7 @@ def allclose(
 @public
 @numpy_names
 def logsumexp(input: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
+    """The logarithm of the sum of exponentials along the given dimensions, without overflow."""
     return _LOGSUMEXP.of(input, parse_dims(input, dim), keepdim, promoted_to_float("logsumexp", input))
 
 
@@ -317,10 +325,12 @@ _SOFTMAX = Op(
 @public
 @numpy_names
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
+    """Exponentials, scaled to add up to 1 along `dim`."""
     return record(_SOFTMAX, (parse_dims(input, dim), _real("softmax", input, dtype), False), (), input)
 
 
 @public
 @numpy_names
 def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
+    """The logarithm of the softmax along `dim`, without overflow."""
     return record(_SOFTMAX, (parse_dims(input, dim), _real("log_softmax", input, dtype), True), (), input)

@@ -118,6 +118,7 @@ def _check_std(std: float) -> float:
 def normal_(
     self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
+    """Fills the tensor from a normal distribution."""
     moments = float(mean), _check_std(std)
     return write(self, _drawn(_NORMAL, self._type.shape, *moments, like=self, generator=generator))
 
@@ -188,6 +189,7 @@ def randint(*args: Any, size: Any = None, **options: Any) -> Tensor:
 
 @function
 def randint_like(input: Tensor, *bounds: int, **options: Any) -> Tensor:
+    """`randint`, with the shape, dtype and device of a tensor."""
     return _randint(shape_of("randint_like", input), bounds, like=input, **options)
 
 
@@ -198,6 +200,7 @@ _KEYS = Op("random_keys", source_shape, lambda _, shape, key: random.integers(ke
 def randperm(
     n: int, *, generator: Generator | None = None, dtype: Any = None, device: Any = None, **options: Any
 ) -> Tensor:
+    """The numbers below `n` in a random order."""
     order = source(_KEYS, parse_shape((n,)), int64, next_key(generator), device=device).argsort()
     order = order.to(dtype or int64)
     exact = {"float16": 1 << 11, "bfloat16": 1 << 8, "float32": 1 << 24}.get(order.dtype.name)
@@ -235,6 +238,7 @@ def bernoulli(input: Tensor, p: Any = None, *, generator: Generator | None = Non
 
 @method
 def bernoulli_(self: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with ones, each with probability `p`, and zeros."""
     return write(self, bernoulli(self, p, generator=generator))
 
 

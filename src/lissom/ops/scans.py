@@ -69,12 +69,14 @@ def _scanned(name: str, how: str, x: Tensor, dim: int, dtype: dtypes.dtype) -> T
 @public
 @numpy_names
 def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+    """The running sum along `dim`."""
     return _scanned("cumsum", "add", input, dim, accumulating("cumsum", input, dtype))
 
 
 @public
 @numpy_names
 def cumprod(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+    """The running product along `dim`."""
     return _scanned("cumprod", "mul", input, dim, accumulating("cumprod", input, dtype))
 
 
@@ -87,18 +89,21 @@ def _own_dtype(name: str, x: Tensor, dtype: Any) -> dtypes.dtype:
 @method
 @numpy_names
 def cumsum_(self: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+    """`cumsum`, in place."""
     return write_result(self, cumsum(self, dim, dtype=_own_dtype("cumsum_", self, dtype)))
 
 
 @method
 @numpy_names
 def cumprod_(self: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+    """`cumprod`, in place."""
     return write_result(self, cumprod(self, dim, dtype=_own_dtype("cumprod_", self, dtype)))
 
 
 @public
 @numpy_names
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    """The logarithm of the running sum of exponentials along `dim`."""
     return _scanned("logcumsumexp", "logaddexp", input, dim, promoted_to_float("logcumsumexp", input))
 
 
@@ -112,12 +117,14 @@ def _running_extreme(results: Any, how: str, x: Tensor, dim: int) -> Any:
 @public
 @numpy_names
 def cummax(input: Tensor, dim: int) -> Any:
+    """The largest element so far along `dim`, and its index."""
     return _running_extreme(_CUMMAX, "maximum", input, dim)
 
 
 @public
 @numpy_names
 def cummin(input: Tensor, dim: int) -> Any:
+    """The smallest element so far along `dim`, and its index."""
     return _running_extreme(_CUMMIN, "minimum", input, dim)
 
 

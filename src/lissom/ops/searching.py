@@ -85,6 +85,7 @@ def searchsorted(
 
 @function
 def bucketize(input: Any, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
+    """For each element, the number of the gap between sorted `boundaries` that it falls in."""
     check_tensor("bucketize", boundaries)
     if boundaries.ndim != 1:
         raise RuntimeError(

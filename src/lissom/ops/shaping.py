@@ -79,6 +79,7 @@ def _diagonal(view: View, offset: int, dim1: int, dim2: int) -> View:
 @public
 @numpy_names
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view of a diagonal of two dimensions, as the last dimension."""
     return viewed(input, _diagonal, *map(operator.index, (offset, dim1, dim2)))
 
 
@@ -129,6 +130,7 @@ def _movedim(view: View, source: tuple[int, ...], destination: tuple[int, ...]) 
 @public
 @numpy_names
 def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
+    """A view with dimensions moved to other places."""
     return viewed(input, _movedim, parse_shape((source,)), parse_shape((destination,)))
 
 
@@ -143,6 +145,7 @@ def _matrices_transposed(x: Tensor) -> Tensor:
 
 @public
 def adjoint(input: Tensor) -> Tensor:
+    """A view of each matrix transposed and conjugated."""
     result = _matrices_transposed(input)
     return result.conj() if result.dtype.is_complex else result
 
@@ -170,6 +173,7 @@ for _name, _getter in {
 
 @public
 def ravel(input: Tensor) -> Tensor:
+    """The elements as one contiguous vector."""
     return views.flatten(input.contiguous()).view(-1 if input.numel() else 0)
 
 
@@ -199,11 +203,13 @@ atleast_1d, atleast_2d, atleast_3d = map(_at_least, (1, 2, 3))
 
 @public
 def broadcast_to(input: Tensor, size: Any) -> Tensor:
+    """A view that is expanded to this shape."""
     return views.expand(input, size)
 
 
 @utility
 def broadcast_shapes(*shapes: Any) -> Size:
+    """The shape that tensors of these shapes broadcast to."""
     result = sizes.broadcast("broadcast_shapes", (), *(parse_shape((shape,)) for shape in shapes))
     sizes.check_shape("broadcast_shapes", result)
     return Size(result)
@@ -211,6 +217,7 @@ def broadcast_shapes(*shapes: Any) -> Size:
 
 @utility
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, expanded to their common shape."""
     check_tensor("broadcast_tensors", *tensors)
     shapes = [x._type.shape for x in tensors]
     shape = sizes.broadcast("broadcast_tensors", *shapes) if shapes else ()
@@ -219,6 +226,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 
 @utility
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+    """Views that spread each vector over the grid of all of them."""
     axes = list(_listed(tensors))
     check_tensor("meshgrid", *axes)
     if indexing not in (None, "ij", "xy"):
@@ -250,6 +258,7 @@ def _section_start(lengths: Any, part: int, parts: int) -> Any:
 def tensor_split(
     input: Tensor, indices_or_sections: Any = None, dim: int = 0, *, sections: Any = None, indices: Any = None
 ) -> tuple[Tensor, ...]:
+    """Views that divide a dimension into nearly equal parts, or at the given indices."""
     given = [cuts for cuts in (indices_or_sections, sections, indices) if cuts is not None]
     if len(given) != 1:
         raise TypeError("tensor_split() takes either a number of sections or the indices to split at")

@@ -88,12 +88,14 @@ def of_rank(results: Any, x: Tensor, dim: int, keepdim: bool, rank: Tensor | int
 @public
 @numpy_names
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = False) -> Tensor:
+    """The indices that sort the elements along `dim`, with equal ones in their order."""
     return record(_RANKED, ("sort", sorted_dim("sort", input, dim), bool(descending), True), (), input)
 
 
 @public
 @numpy_names
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = False) -> Any:
+    """The elements in order along `dim`, and where each came from. Equal ones keep their order."""
     indices = argsort(input, dim, descending)
     return _with_values(_SORT, input, wrap_dim(dim, input.ndim), indices)
 

@@ -25,12 +25,14 @@ def _check_has_dims(name: str, x: Tensor) -> None:
 @public
 @numpy_names
 def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """A view at one index of a dimension, without that dimension."""
     return views.viewed(input, selected, input._existing(dim), sizes.as_size(index))
 
 
 @public
 @numpy_names
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """A view of `length` elements along `dim`, from `start`."""
     _check_has_dims("narrow", input)
     if isinstance(start, Tensor) and (start.ndim or not start.dtype.is_integer):
         raise RuntimeError("narrow(): start must be an 0-dim integral Tensor.")
@@ -68,6 +70,7 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
 @public
 @numpy_names
 def split(input: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views that divide a dimension into parts of one size, or of the given sizes."""
     _check_has_dims("split", input)
     dim, sections = input._existing(dim), split_size_or_sections
     extent = input._type.shape[dim]
@@ -111,6 +114,7 @@ def _chunk_start(lengths: Any, number: int, count: int) -> Any:
 @public
 @numpy_names
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views that divide a dimension into at most `chunks` parts of one size, the last perhaps smaller."""
     _check_has_dims("chunk", input)
     if operator.index(chunks) <= 0:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
@@ -123,4 +127,5 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 @public
 @numpy_names
 def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Views that divide a dimension into parts of the given sizes."""
     return split(input, list(split_sizes), dim)

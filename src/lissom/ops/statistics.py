@@ -188,6 +188,7 @@ def _quantiles(name: str, x: Tensor, q: Any, dim: int | None, keepdim: bool, int
 def quantile(
     input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:
+    """The values below which the fractions `q` of the elements lie."""
     return _quantiles("quantile", input, q, dim, keepdim, interpolation)
 
 

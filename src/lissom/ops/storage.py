@@ -62,6 +62,7 @@ class UntypedStorage:
 
 @method
 def untyped_storage(self: Tensor) -> UntypedStorage:
+    """The bytes that the tensor shares with its aliases."""
     return UntypedStorage(self._storage())
 
 
@@ -152,6 +153,7 @@ def resize_(self: Tensor, *sizes: Any, size: Any = None, memory_format: Any = No
 
 @method
 def resize_as_(self: Tensor, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
+    """`resize_`, to the shape of another tensor."""
     if memory_format is formats.preserve_format:
         memory_format = the_template.suggest_memory_format()
     return resize_(self, the_template._type.shape, memory_format=memory_format)

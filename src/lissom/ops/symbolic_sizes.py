@@ -24,24 +24,29 @@ def _symbolic(value: Any) -> Any:
 
 @method
 def sym_size(self: Tensor, dim: int | None = None) -> Any:
+    """`size`, in `SymInt`s."""
     return _symbolic(self.shape if dim is None else self.size(dim))
 
 
 @method
 def sym_stride(self: Tensor, dim: int | None = None) -> Any:
+    """`stride`, in `SymInt`s."""
     return _symbolic(self.stride(dim))
 
 
 @method
 def sym_numel(self: Tensor) -> SymInt:
+    """`numel`, as a `SymInt`."""
     return _symbolic(self._type.numel)
 
 
 @method
 def sym_nbytes(self: Tensor) -> SymInt:
+    """`nbytes`, as a `SymInt`."""
     return _symbolic(self._type.nbytes)
 
 
 @method
 def sym_storage_offset(self: Tensor) -> SymInt:
+    """`storage_offset`, as a `SymInt`."""
     return _symbolic(self.storage_offset())

@@ -69,6 +69,7 @@ def _permute(view: View, dims: tuple[int, ...]) -> View:
 @public
 @numpy_names
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
+    """A view with the dimensions in another order."""
     return viewed(input, _permute, parse_shape(order if dims is None else (dims,)))
 
 
@@ -81,6 +82,7 @@ def _transpose(view: View, a: int, b: int) -> View:
 @also_in_place
 @public
 def transpose(input: Tensor, dim0: Any, dim1: Any) -> Tensor:
+    """A view with two dimensions swapped."""
     if input._names:
         dim0, dim1 = input._existing(dim0), input._existing(dim1)
     return viewed(input, _transpose, operator.index(dim0), operator.index(dim1))
@@ -92,6 +94,7 @@ also_named("transpose", "swapdims", "swapaxes")
 @also_in_place
 @public
 def t(input: Tensor) -> Tensor:
+    """A view of a matrix, transposed."""
     if input.is_nested:
         raise RuntimeError("t(): the batch of a ragged tensor must stay dimension 0; use transpose() or mT")
     if input.ndim > 2:
@@ -109,6 +112,7 @@ def with_new_dim(view: View, dim: int) -> View:
 @public
 @numpy_names
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    """A view with a new dimension of size 1."""
     return viewed(input, with_new_dim, operator.index(dim))
 
 
@@ -129,6 +133,7 @@ def _squeeze(view: View, dims: tuple[int, ...] | None) -> View:
 @public
 @numpy_names
 def squeeze(input: Tensor, *dims: Any, dim: Any = None) -> Tensor:
+    """A view without the given dimensions of size 1, or without any."""
     dims = dims if dim is None else (dim,)
     return viewed(input, _squeeze, parse_shape(dims) if dims else None)
 
@@ -155,11 +160,13 @@ def _expand(view: View, wanted: Shape) -> View:
 
 @method
 def expand(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
+    """A view that repeats dimensions of size 1 up to these sizes. A size of -1 stays as it is."""
     return viewed(self, _expand, parse_shape(sizes if size is None else (size,)))
 
 
 @method
 def expand_as(self: Tensor, other: Tensor) -> Tensor:
+    """`expand`, to the shape of another tensor."""
     return viewed(self, _expand, other._type.shape)
 
 
@@ -239,6 +246,7 @@ def _reshaped(x: Tensor, shape: Shape, free: int | None = None) -> Tensor:
 
 @public
 def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
+    """The elements in another shape, as a view if the strides allow. One size may be -1."""
     return _reshaped(input, parse_shape(sizes if shape is None else (shape,)))
 
 
@@ -263,6 +271,7 @@ def retyped(view: View, to: dtypes.dtype) -> View:
 
 @method
 def view(self: Tensor, *sizes: Any, size: Any = None, dtype: Any = None) -> Tensor:
+    """A view of the elements in another shape, or of their bits as another dtype."""
     if dtype is not None or (sizes and type(sizes[0]) is dtypes.dtype):
         if len(sizes) + (dtype is not None) > 1 or not isinstance(dtype or sizes[0], dtypes.dtype):
             raise TypeError("view() takes either sizes or one lissom.dtype")
@@ -282,17 +291,20 @@ def view(self: Tensor, *sizes: Any, size: Any = None, dtype: Any = None) -> Tens
 
 @method
 def view_as(self: Tensor, other: Tensor) -> Tensor:
+    """`view`, in the shape of another tensor."""
     return view(self, other._type.shape)
 
 
 @method
 def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+    """`reshape`, to the shape of another tensor."""
     return _reshaped(self, other._type.shape)
 
 
 @public
 @numpy_names
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merges the dimensions from `start_dim` to `end_dim`, as a view if the strides allow."""
     shape = input._type.shape
     start, stop = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape)) + 1
     if start >= stop:
@@ -311,6 +323,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 @public
 @numpy_names
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """A view with one dimension split into several."""
     return viewed(input, _unflatten, operator.index(dim), parse_shape((sizes,)))
 
 

@@ -228,16 +228,19 @@ def to_sparse(
 
 @method
 def to_sparse_coo(self: Tensor) -> Tensor:
+    """The tensor in the COO layout."""
     return to_sparse(self)
 
 
 @method
 def to_sparse_csr(self: Tensor, dense_dim: int | None = None) -> Tensor:
+    """The matrix in the CSR layout."""
     return to_sparse(self, layout=CSR, dense_dim=dense_dim)
 
 
 @method
 def to_sparse_csc(self: Tensor, dense_dim: int | None = None) -> Tensor:
+    """The matrix in the CSC layout."""
     return to_sparse(self, layout=CSC, dense_dim=dense_dim)
 
 
@@ -267,11 +270,13 @@ def sparse_mask(self: Tensor, mask: Tensor) -> Tensor:
 
 @method
 def sparse_dim(self: Tensor) -> int:
+    """How many dimensions are sparse: none, in a dense tensor."""
     return 0
 
 
 @method
 def dense_dim(self: Tensor) -> int:
+    """How many dimensions are dense."""
     return self.ndim
 
 
@@ -295,6 +300,7 @@ def zero_(input: SparseTensor) -> Tensor:
 
 @sparse_form
 def copy_(self: SparseTensor, other: Tensor, non_blocking: bool = False) -> Tensor:
+    """Writes `other` into the tensor, cast and broadcast."""
     check_tensor("copy_", other)
     if (other.layout, other.shape) != (self.layout, self.shape):
         raise RuntimeError(

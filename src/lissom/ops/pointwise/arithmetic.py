@@ -35,6 +35,7 @@ true_divide = binary(
 
 @method
 def abs_(self: Tensor) -> Tensor:
+    """`abs`, in place."""
     if self.dtype.is_complex:
         raise RuntimeError("In-place abs is not supported for complex tensors.")
     return self.copy_(abs(self))
@@ -42,6 +43,7 @@ def abs_(self: Tensor) -> Tensor:
 
 @public
 def positive(input: Tensor) -> Tensor:
+    """The tensor itself."""
     if input.dtype is dtypes.bool_:
         raise RuntimeError("The `+` operator, on a bool tensor is not supported.")
     return input
@@ -92,6 +94,7 @@ sub = _sum_or_difference("sub", without_bools="use `^`, `~` or logical_xor() ins
 
 @function
 def rsub(input: Tensor, other: Any, alpha: Any = 1) -> Tensor:
+    """`other - alpha * input`."""
     check_tensor("rsub", input)
     return sub(other, input, alpha=alpha)
 
@@ -103,12 +106,14 @@ _ADDCDIV = Formula("addcdiv", lambda x, a, b, k: x + k.cast(x.dtype) * a / b, ki
 @in_place
 @public
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
     return _ADDCMUL.of(input, tensor1, tensor2, value)
 
 
 @in_place
 @public
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
     if result_type(tensor1, tensor2).category < 2:
         raise RuntimeError("Integer division with addcdiv is not supported; cast an operand to a float type")
     return _ADDCDIV.of(input, tensor1, tensor2, value)
@@ -127,6 +132,7 @@ _LERP = Formula("lerp", _lerp, kinds="fc", parameters=1)
 @in_place
 @public
 def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
+    """The point that lies the fraction `weight` of the way from `input` to `end`."""
     check_tensor("lerp", input, end)
     for name, other in (("end", end), ("weight", weight)):
         if isinstance(other, Tensor) and other.dtype is not input.dtype and (other is end or other.ndim):
@@ -197,6 +203,7 @@ _DIVISIONS = {None: true_divide, "floor": floor_divide, "trunc": _division("div"
 @in_place
 @public
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
+    """The quotient: exact, or rounded by "floor" or "trunc"."""
     if rounding_mode not in _DIVISIONS:
         raise RuntimeError(
             f"div expected rounding_mode to be one of None, 'trunc', or 'floor' but found {rounding_mode!r}"
@@ -233,6 +240,7 @@ _SIMPLE_POW = Formula("pow", lambda x, _, exponent: _POWERS[exponent](x), kinds=
 @in_place
 @public
 def pow(input: Any, exponent: Any) -> Tensor:
+    """Each element raised to a power."""
     if isinstance(exponent, int) and exponent < 0 and isinstance(input, Tensor) and input.dtype.category < 2:
         raise RuntimeError("Integers to negative integer powers are not allowed.")
     if isinstance(exponent, (int, float)) and exponent in _POWERS:
@@ -247,6 +255,7 @@ _square = Formula("square", lambda x: x * x, kinds="uifc").unary()
 @in_place
 @public
 def square(input: Tensor) -> Tensor:
+    """Each element times itself."""
     return _square(input.long() if getattr(input, "dtype", None) is dtypes.bool_ else input)
 
 

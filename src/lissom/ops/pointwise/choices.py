@@ -45,6 +45,7 @@ _MASKED_FILL = Formula(
 @in_place
 @public
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
+    """A copy with `value` wherever `mask` is true."""
     check_tensor("masked_fill", input, mask)
     check_fill_value("masked_fill_", value, input.dtype)
     if isinstance(value, Tensor) and value.dtype.is_complex and not input.dtype.is_complex:
@@ -69,18 +70,21 @@ def _clamped(op: Formula, input: Tensor, *bounds: Any) -> Tensor:
 @in_place
 @public
 def clamp_min(input: Tensor, min: Any) -> Tensor:
+    """Limits each element to at least `min`."""
     return _clamped(_CLAMP_MIN, input, min)
 
 
 @in_place
 @public
 def clamp_max(input: Tensor, max: Any) -> Tensor:
+    """Limits each element to at most `max`."""
     return _clamped(_CLAMP_MAX, input, max)
 
 
 @in_place
 @public
 def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    """Limits each element to `[min, max]`. Either bound may be left out."""
     if min is None and max is None:
         raise RuntimeError("clamp: At least one of 'min' or 'max' must not be None")
     if min is None or max is None:
@@ -107,6 +111,7 @@ _NAN_TO_NUM = Formula("nan_to_num", _nan_to_num, parameters=3, kinds="fc")
 def nan_to_num(
     input: Tensor, nan: float | None = None, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
+    """Replaces NaN and the infinities by numbers."""
     check_tensor("nan_to_num", input)
     if input.dtype.category < 2:
         return input.clone()

@@ -63,6 +63,7 @@ _IS_CLOSE = Formula("isclose", _is_close, to_bool=True, kinds=ALL, parameters=2)
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> Tensor:
+    """Whether each difference is within `atol + rtol * abs(other)`."""
     check_tensor("isclose", input, other)
     if input.dtype is not other.dtype:
         raise RuntimeError(f"isclose: {input.dtype} did not match {other.dtype}")

@@ -48,6 +48,7 @@ _BOUNDED_LOGIT = Formula("logit", _logit, to_float=True, parameters=1)
 @in_place
 @public
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    """The inverse of the sigmoid, after clamping to `[eps, 1 - eps]` if `eps` is given."""
     return _LOGIT.of(input) if eps is None or eps < 0 else _BOUNDED_LOGIT.of(input, eps)
 
 
@@ -110,6 +111,7 @@ _conj = Formula("conj_physical", primitive("conj"), kinds="c").unary()
 @in_place
 @public
 def conj_physical(input: Tensor) -> Tensor:
+    """The complex conjugate, as a new tensor."""
     check_tensor("conj_physical", input)
     return _conj(input) if input.dtype.is_complex else input
 
@@ -133,9 +135,11 @@ def _from_parts(op: Formula, a: Tensor, b: Tensor, out: Tensor | None) -> Tensor
 
 @function
 def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Complex numbers from their real and imaginary parts."""
     return _from_parts(_COMPLEX, real, imag, out)
 
 
 @function
 def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Complex numbers from their magnitudes and angles."""
     return _from_parts(_POLAR, abs, angle, out)
