@@ -22,7 +22,7 @@ import numpy as np
 import ops_chains
 import ops_table
 import torch
-from common import PAUSE, interleave, machine, print_table, seconds
+from common import PAUSE, interleave, machine, print_table, report, seconds
 
 import lissom as ls
 
@@ -167,6 +167,7 @@ def chains(options: argparse.Namespace) -> None:
         if "jax" in libraries:  # it compiles for each row count, all before the timing
             contenders["jax.jit"] = stream(jax.jit(functools.partial(chain, jax.numpy)), "jax")
         times = {who: timing.best / len(counts) for who, timing in interleave(contenders, 2, 2).items()}
+        report(f"chain: {name}", times)
         speeds = times["PyTorch"] / times["Lissom"], min(times[peer] for peer in peers) / times["Lissom"]
         cells = [name, *(f"{x * 1e3:.2f}" for x in times.values()), *(f"{x:.2f}x" for x in speeds)]
         rows.append((min(speeds[0] / 2, speeds[1] / 1.2), cells))
@@ -187,6 +188,7 @@ def filter_then_reduce(options: argparse.Namespace) -> None:
         contenders = {name: eval(f"lambda: float({call})", space) for name, space in spaces.items()}
         assert_same(call, contenders["Lissom"](), contenders["PyTorch"]())
         ours, *peers = (timing.best for timing in interleave(contenders, 2, 2).values())
+        report(call, dict(zip(data, (ours, *peers), strict=True)), contenders["Lissom"])
         rows.append((min(peers) / ours, [call, *(f"{x * 1e3:.2f}" for x in (ours, *peers))]))
     print_table(
         f"Filter {len(x):,} elements by a mask, then reduce, in ms (target: 3x the better peer)",

@@ -16,7 +16,7 @@ import numpy as np
 import ragged_models
 import ragged_rows
 import torch
-from common import interleave, machine, print_table, seconds
+from common import interleave, machine, print_table, report, seconds
 
 HOPELESS = 4  # a peer this many times slower than the best in a first trial is timed no further
 PACKED = ("segment_reduce", "index_add", "packed by length")
@@ -77,11 +77,12 @@ class Run:
             print(
                 f"{label}:", ", ".join(f"{name} {time * 1e3:.3f}" for name, time in times.items()), flush=True
             )
+        report(label, times, contenders["Lissom"][0])
         ours, peer = times.pop("Lissom"), min(times, key=times.get)
         torch.compiler.reset()
         return [label, f"{ours * 1e3:.3f}", peer, f"{times[peer] * 1e3:.3f}", f"{times[peer] / ours:.2f}x"]
 
-    def report(self, title, lines):
+    def show(self, title, lines):
         print_table(title, ["work", "Lissom ms", "best peer", "its ms", "ratio"], lines)
 
     def rows(self):
@@ -106,7 +107,7 @@ class Run:
                     for label, wrap in self.wrappers(peer, form.compiles)
                 }
                 lines.append(self.race(f"{op}, {len(lengths)} {name} x {width}", contenders))
-        self.report("Along each row", lines)
+        self.show("Along each row", lines)
         ratios = [float(line[-1][:-1]) for line in lines]
         print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x")
 
@@ -128,7 +129,7 @@ class Run:
             )
             for name, lengths in batches.items()
         ]
-        self.report(
+        self.show(
             f"Attention within rows, {ragged_models.HEADS} heads of {ragged_models.HEAD_WIDTH}", lines
         )
 
@@ -142,11 +143,11 @@ class Run:
         line = self.model(
             f"{len(lengths)} nodes, {len(links)} edges", ragged_models.graph(lengths, links[:, 1].copy())
         )
-        self.report("A graph attention layer, forward and backward", [line])
+        self.show("A graph attention layer, forward and backward", [line])
 
     def maxsim(self):
         lengths = self.batch("paragraphs", 2000)
-        self.report(
+        self.show(
             "MaxSim of one query", [self.model(f"{len(lengths)} paragraphs", ragged_models.maxsim(lengths))]
         )
 

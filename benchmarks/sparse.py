@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import scipy.sparse
 import torch
-from common import interleave, machine, print_table
+from common import interleave, machine, print_table, report
 
 import lissom as ls
 
@@ -50,7 +50,9 @@ def time_product(matrix, columns, rng):
         np.testing.assert_allclose(np.asarray(call())[::7], expected[::7], atol=1e-3)
     repeats = int(np.clip(2e7 // (matrix.nnz * columns), 1, 50))
     timings = interleave(calls, rounds=3, calls=repeats, warmups=min(repeats, 10))
-    return {name: timing.best for name, timing in timings.items()}
+    times = {name: timing.best for name, timing in timings.items()}
+    report(f"CSR of {matrix.shape[0]} rows times {columns} columns", times, calls["Lissom"])
+    return times
 
 
 def products(path, times):
@@ -104,6 +106,7 @@ def steps(rows, width, bags):
             }
             np.testing.assert_allclose(calls["Lissom"](), calls["PyTorch"](), rtol=1e-3)
             mine, theirs = (timing.best / BATCHES for timing in interleave(calls, rounds=3).values())
+            report(f"{name} on a table, {kind} indices", {"Lissom": mine, "PyTorch": theirs})
             results.append([kind, name, f"{mine * 1e3:.2f}", f"{theirs * 1e3:.2f}", f"{theirs / mine:.2f}x"])
             del calls  # frees the tables
     title = f"A step on a {rows:,} x {width} table, {bags} bags of log-normal length (median 12)"
