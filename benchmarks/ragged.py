@@ -129,9 +129,7 @@ class Run:
             )
             for name, lengths in batches.items()
         ]
-        self.show(
-            f"Attention within rows, {ragged_models.HEADS} heads of {ragged_models.HEAD_WIDTH}", lines
-        )
+        self.show(f"Attention within rows, {ragged_models.HEADS} heads of {ragged_models.HEAD_WIDTH}", lines)
 
     def graph(self):
         links = np.loadtxt(self.options.data / "as20/as20graph.txt", np.int64)

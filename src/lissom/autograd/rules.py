@@ -177,22 +177,20 @@ def _attention(op: Any, attrs: Any, window: Shape, which: int, g: Node, *inputs:
 
 
 @_rule(Op, "convolution")
-def _convolution(
-    op: Any, attrs: Any, values: Shape, which: int, g: Node, x: Node, *rest: Node
-) -> Node | None:
+def _convolution(op: Any, attrs: Any, _: Shape, which: int, g: Node, x: Node, *rest: Node) -> Node | None:
     """With strides of one, the input's gradient is a convolution with the filters turned round."""
-    (name, windows, groups, depthwise), weight = attrs, rest[0]
+    (name, windows, groups, (filters, channels)), weight = attrs, rest[0]
     if which or x.type.ragged or any(w.stride > 1 or max(w.before, w.after) > w.reach for w in windows):
         return None
-    channels, taps = weight.shape[1], weight.shape[2:]
-    shape = (groups, channels, values[0], *taps)
+    taps = weight.shape[2:]
+    shape = (groups, channels, filters, *taps)
     group, channel, own, *places = (iota(shape, dim) for dim in range(len(shape)))
     places = [w.taps - 1 - place for w, place in zip(windows, places, strict=True)]
-    places = [group * layout.size(values[0]) + own, channel, *places]
+    places = [group * layout.size(filters) + own, channel, *places]
     turned = layout.gather(weight, shape, places, trusted=True, once=True)
-    turned = layout.reshape(conjugate(turned), (groups * channels, values[0], *taps))
+    turned = layout.reshape(conjugate(turned), (groups * channels, filters, *taps))
     windows = tuple([w._replace(before=w.reach - w.before, after=w.reach - w.after) for w in windows])
-    return op.expand((name, windows, groups, depthwise), (channels,), g, turned)
+    return op.expand((name, windows, groups, (channels, filters)), (), g, turned)
 
 
 def _loss(name: str, *slopes: Callable[..., Node]) -> None:

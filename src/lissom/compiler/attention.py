@@ -14,7 +14,7 @@ from lissom.compiler.fusion import RECOMPUTE
 from lissom.compiler.ir import Kernel, Target
 from lissom.compiler.lowering import Stage
 from lissom.compiler.products import WEIGH, first_product
-from lissom.compiler.sweep import Sweep, Tile, parts_of
+from lissom.compiler.sweep import NARROWEST, Sweep, Tile, parts_of
 from lissom.graph import elementwise
 from lissom.shapes.algebra import Substitution
 
@@ -53,7 +53,7 @@ def _mix(
         sweep.step.append(replace(update, axes=(sweep.other, feature), value=total))
     else:
         # Where features fill the vectors, absent rows cost nothing and the result needs no transposing.
-        along_features = not sweep.target.whole_tiles and (feature.bound or math.inf) >= sweep.target.queries
+        along_features = not sweep.target.whole_tiles and (feature.bound or math.inf) >= NARROWEST
         result = Tile(wide, sweep.row, feature) if along_features else sweep.tile(wide, feature)
         earlier = result.value * fade.value if fade else result.value
         statements = result.set(0), result.set(earlier + expr.dot(sweep.other, values, weights.value))

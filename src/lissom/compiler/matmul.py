@@ -48,6 +48,8 @@ def kernels(
     store = _with_dot(store, operands.narrowed(_dot_of(store)))
     found = sides(_dot_of(store), store.axes)
     assert found
+    if operands.find_weight(_dot_of(store), found[1], constants):
+        target = _fitted(target, found[1])
     store = _with_dot(store, operands.with_packed_weight(_dot_of(store), found[1], constants, target))
     axes, store = _fewest_axes(addressing.flatten(store), addressing)
     dot = _dot_of(store)
@@ -64,6 +66,7 @@ def kernels(
     if _better_swapped(dot, *found, target):
         dot, found = expr.rebuild(dot, dot.args[::-1], dot.index, dot.detail), found[::-1]
         store = _with_dot(store, dot)
+    target = target if operands.is_packed(dot.args[1]) else _fitted(target, found[1])
     tile = _tile(dot, *found, target)
     pieces = _pieces(dot, axes, found, tile, target)
     if pieces == 1:
@@ -81,6 +84,14 @@ def kernels(
         _in_panels(partial, (piece, *axes), found, tile, work, addressing, target),
         *rows.single(total, 4 * piece.extent * count, addressing, target),
     ]
+
+
+def _fitted(target: Target, column: Axis) -> Target:
+    """With panels no wider than the columns need: 80 are two of 48, not two of 64."""
+    if target.whole_tiles or not isinstance(column.extent, int):
+        return target
+    panel: int = at_most(target.panel, column.extent, target.lanes)  # type: ignore[assignment]
+    return replace(target, panel=panel, columns=target.columns // panel * panel)
 
 
 def _fewest_axes(store: Store, addressing: Addressing) -> tuple[Axes, Store]:

@@ -113,10 +113,13 @@ class Task:
     def _wanted_soon(self) -> list[Expr]:
         """Each row of each panel asks for a line of what will be copied next, which spreads the wait thin."""
         (a, b, *_), soon = self.dot.args, []
-        for down in range(0, self.deepest, max(self.height, self.deepest // 4)):
+        alone = algebra.never_negative(self.lane.extent - self.all_columns.extent)  # no panel follows
+        for down in range(0, self.deepest, max(self.height, self.deepest // 8)):
             k = self.top + down + self.row.poly
-            if not self.packed:
+            if not self.packed and not alone:
                 soon += self._lines(b, self.all_columns, self.left_edge + self.lane.extent, k)
+            elif not self.packed and self.block.extent != 1:
+                soon += self._lines(b, self.all_columns, self.lane.poly, k + self.size)
             if not self.ready:
                 soon += self._lines(a, self.row, self.in_block, k + self.size)
         return soon

@@ -26,6 +26,7 @@ from lissom.shapes.dtypes import dtype, int64
 
 FEW = 3  # up to this many rows, a dot's vectors run along its inner size instead
 AHEAD = 32  # rows; a head's share of each is too short a run of memory for the processor to foresee
+NARROWEST = 16  # a block of more rows than this is cut to the vectors that have any
 LINE = 64  # bytes
 
 
@@ -71,7 +72,11 @@ class Sweep:
             self.outer, self.present, self.rows = transforms.row_blocks(
                 axes, lead.query, target.queries, addressing
             )
-        self.row = Axis(target.queries)
+        vectors = algebra.ceildiv(self.present.extent, target.lanes)
+        narrows = target.queries > max(target.lanes, NARROWEST) and not target.whole_tiles
+        self.row = Axis(
+            algebra.minimum(vectors * target.lanes, target.queries) if narrows else target.queries
+        )
         (self.all_others,) = ir.rebind([lead.key], self.rows)
         self.others = Substitution({})
         self._inner: dict[Int, Axis] = {}

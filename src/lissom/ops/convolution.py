@@ -27,8 +27,8 @@ from lissom.shapes.sizes import Dim, Shape
 _POINT = Window(1, 1, 1, 0, 0)
 
 
-def _shape(attrs: Any, values: Shape, x: Type, weight: Type, *bias: Type) -> Result:
-    name, windows, groups, _ = attrs
+def _shape(attrs: Any, _: Shape, x: Type, weight: Type, *bias: Type) -> Result:
+    name, windows, groups, per_group = attrs
     *batch, channels = x.shape[: -len(windows)]
     check_same_dtype(name, x, weight, *bias)
     check_channels(name, x, len(batch))
@@ -37,7 +37,7 @@ def _shape(attrs: Any, values: Shape, x: Type, weight: Type, *bias: Type) -> Res
             f"{name}: given groups={groups} and a weight of shape {list(weight.shape)}, expected "
             f"{weight.shape[1] * groups} channels, but got {channels}"
         )
-    wanted = (values[0] * groups, weight.shape[1], *(w.taps for w in windows))
+    wanted = (per_group[0] * groups, per_group[1], *(w.taps for w in windows))
     if not all(map(sizes.equal, weight.shape, wanted)):
         raise RuntimeError(f"{name}: a weight's {weight.shape[0]} filters do not divide into {groups} groups")
     if bias and not (len(bias[0].shape) == 1 and sizes.equal(bias[0].shape[0], wanted[0])):
@@ -120,7 +120,7 @@ def _of_patches(
 
 
 def _convolve(attrs: Any, values: Shape, x: Node, weight: Node, *bias: Node) -> Node:
-    (_, windows, groups, depthwise), dtype = attrs, x.dtype
+    (_, windows, groups, per_group), dtype = attrs, x.dtype
     shape = _shape(attrs, values, x.type, weight.type, *[part.type for part in bias])[1]
 
     def finished(result: Node, after_filters: int) -> Node:
@@ -128,11 +128,11 @@ def _convolve(attrs: Any, values: Shape, x: Node, weight: Node, *bias: Node) -> 
             result = result + layout.arrange(bias[0], (0, *[None] * after_filters)).cast(result.dtype)
         return result.cast(dtype)
 
-    if depthwise:
+    if groups > 1 and per_group == (1, 1):
         return finished(_depthwise(x, weight, shape, windows), len(windows))
     if x.type.ragged:
         first, last = len(shape) - len(windows) - 1, len(shape) - 1
-        result = finished(_of_patches(x, weight, shape, windows, groups, values[0]), 0)
+        result = finished(_of_patches(x, weight, shape, windows, groups, per_group[0]), 0)
         result = layout.from_dense(result, (*shape[:first], *shape[first + 1 :], shape[first]))
         return layout.arrange(result, (*range(first), last, *range(first, last)))
 
@@ -149,7 +149,7 @@ def _convolve(attrs: Any, values: Shape, x: Node, weight: Node, *bias: Node) -> 
     moves, phases = zip(*map(_move_and_phase, windows, taps), strict=True)
     places = [iota(patches, 0), channel, *phases, _flat(moves, steps) + iota(patches, len(patches) - 1)]
     result = reductions.matmul(
-        layout.reshape(weight, (*grouping, values[0], depth)),
+        layout.reshape(weight, (*grouping, per_group[0], depth)),
         layout.gather(_phases(x, windows, extents), patches, places, trusted=True),
     )
     result = finished(layout.reshape(result, (*shape[:2], patches[-1])), 1)
@@ -159,8 +159,7 @@ def _convolve(attrs: Any, values: Shape, x: Node, weight: Node, *bias: Node) -> 
     return layout.gather(result, shape, [iota(shape, 0), iota(shape, 1), place], trusted=True, once=True)
 
 
-# `attrs` is (the op's name, the windows, the groups, whether each has one channel and one filter).
-# `sizes` is the number of filters in a group.
+# `attrs` is (the op's name, the windows, the groups, the filters and the channels in each).
 _CONVOLVE = Op("convolution", _shape, _convolve)
 
 
@@ -203,19 +202,18 @@ def _convolution(count: int) -> Any:
         taps = [int(size) for size in weight.shape[2:]]
         reaches = [(size - 1) * step for size, step in zip(taps, dilations, strict=True)]
         windows = tuple(map(Window, taps, strides, dilations, *_paddings(name, padding, reaches, strides)))
-        attrs = (name, windows, int(groups), groups > 1 and weight.shape[:2] == (groups, 1))
+        attrs = (name, windows, int(groups), (len(weight) // int(groups), int(weight.shape[1])))
         batched = input.ndim >= count + 2 or input.is_nested
         x = input if batched else input.unsqueeze(0)
-        per_group = (len(weight) // groups,)
         if (
             windows == (_POINT, _POINT) and not x.is_nested and x.numel()
         ):  # over flat images, the matmul's result is final
             result = record(
-                _CONVOLVE, (name, (_POINT,), *attrs[2:]), per_group, x.flatten(2), weight.flatten(2), *rest
+                _CONVOLVE, (name, (_POINT,), *attrs[2:]), (), x.flatten(2), weight.flatten(2), *rest
             )
             result = result.unflatten(2, x.shape[2:])
         else:
-            result = record(_CONVOLVE, attrs, per_group, x, weight, *rest)
+            result = record(_CONVOLVE, attrs, (), x, weight, *rest)
         return result if batched else result.squeeze(0)
 
     apply.__name__ = apply.__qualname__ = name

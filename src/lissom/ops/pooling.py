@@ -79,7 +79,9 @@ def maximum_gradient(attrs: Any, g: Node, x: Node) -> Node:
         shape, places = (*x.shape[:kept], math.prod(x.shape[kept:])), [place]
     start = layout.expand(const(0, g.dtype.compute), shape)
     places = [*(iota(g.shape, dim) for dim in range(kept)), *places]
-    return layout.reshape(layout.put(start, g.shape, places, g.cast(start.dtype), "add"), x.shape)
+    overlap = any(w.stride <= w.reach for w in attrs[1])
+    how, distinct = ("add", False) if overlap else (None, "masked")
+    return layout.reshape(layout.put(start, g.shape, places, g.cast(start.dtype), how, distinct), x.shape)
 
 
 def _mean(attrs: Any, _: Shape, x: Node, *divisor: Node) -> Node:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -162,6 +163,10 @@ class Arithmetic(Builder):
         )
         nearest = self.apply("where", self.apply("ne", x, x), constant(0x7FC0, int32), nearest)
         return self.cast(nearest, int16)._replace(dtype=to)
+
+    def shuffle(self, a: Value, b: Value, order: Sequence[int]) -> Value:
+        mask = f"<{len(order)} x i32> <{', '.join(f'i32 {lane}' for lane in order)}>"
+        return Value(self.op(f"shufflevector {a}, {b}, {mask}"), a.dtype, len(order))
 
     def across(self, how: str, x: Value) -> Value:
         """The lanes of `x` combined into one, as a tree."""

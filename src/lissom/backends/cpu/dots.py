@@ -21,6 +21,7 @@ from lissom.shapes.dtypes import int8, int16, int32, uint8
 
 UNROLL = panels.STREAMS
 MANY_ROWS = 24
+BLOCKS_AHEAD = 3
 LINE = 64  # bytes in a cache line
 
 # x86's instructions, by the lanes of their int32 results.
@@ -63,6 +64,8 @@ class Dots(Sweeps):
         copies = (UNROLL if count <= 2 else 2 if count <= 4 else 1) if fetch else 1
         totals = start + [constant(0, start[0].dtype, start[0].lanes)] * (count * (copies - 1))
 
+        next_rows = self._row_prefetcher(axis, sides, site)
+
         def turns(turn: Axis, first: Int, unroll: int, totals: Carried) -> Carried:
             places = (Substitution({axis: first + turn.poly * unroll + extra}) for extra in range(unroll))
             steps = [[expr.substitute(side, place) for side in sides] for place in places]
@@ -73,8 +76,9 @@ class Dots(Sweeps):
                     # Point by point, so that each operand is used as soon as it is loaded.
                     for place, point in enumerate(inner.points, number % copies * count):
                         totals[place] = step(a, b, replace(inner, points=[point], values={}), totals[place])
-                if fetch and unroll > 1:
-                    fetch(inner.known[turn])
+                for ask in (fetch, next_rows) if unroll > 1 else ():
+                    if ask:
+                        ask(inner.known[turn])
                 return totals
 
             roots = [side for pair in steps for side in pair]
@@ -86,6 +90,31 @@ class Dots(Sweeps):
             totals, done = turns(Axis(whole), 0, UNROLL, totals), whole * UNROLL
         totals = turns(Axis(axis.extent - done), done, 1, totals)
         return [self._fold("add", totals[point::count]) for point in range(count)]
+
+    def _row_prefetcher(self, axis: Axis, sides: Sequence[Expr], site: Site) -> Prefetch | None:
+        """Fetches rows of the first operand that lie end to end, some blocks ahead: the processor does not
+        foresee so many short streams. Rows that meet many columns are nearly always in the cache."""
+        load, other = map(operands.stored, sides)
+        if not (load and site.rows and site.rows[1] > 3) or load.detail.local:
+            return None
+        if other and isinstance(other.detail, Packed):
+            columns = other.detail.shape[1]
+            if not isinstance(columns, int) or columns > 2 * other.detail.panel[0]:
+                return None
+        row, count = next(iter(site.points[0])), site.rows[1]
+        apart, along = (algebra.stride(load.index[0], part) for part in (row, axis))
+        if not isinstance(along, int) or apart != along * axis.extent:
+            return None
+        origin = self.places(load.detail, expr.substitute(load, Substitution({axis: 0})).index, site)[0]
+        ahead = self.offset(origin.pointer, load.dtype, self.integer(apart * count * BLOCKS_AHEAD, site))
+        ahead, pace = self.op(f"freeze ptr {ahead}"), UNROLL * count * along * load.dtype.itemsize
+
+        def fetch(turn: Integer) -> None:
+            at = self.offset(ahead, uint8, self.mul(turn, pace))
+            for line in range(0, pace, LINE):
+                self.prefetch(at, line)
+
+        return fetch
 
     def _prefetcher(self, dot: Expr, site: Site) -> Prefetch | None:
         """Fetches the next panel of a packed weight, a share with each block of rows that reads this one.

@@ -55,8 +55,9 @@ class Machine:
             panel=panel,
             depth=384,
             packs=True,
-            queries=16,
+            queries=max(16, 2 * self.lanes),
             keys=96,
+            lanes=self.lanes,
             pairs=self.has({4: "sse2", 8: "avx2", 16: "avx512bw"}[self.lanes]),
             bytes=self.byte_dots,
         )

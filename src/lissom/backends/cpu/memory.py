@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
-from lissom.backends.cpu.arithmetic import Arithmetic, lane_numbers, suffix
+from lissom.backends.cpu.arithmetic import Arithmetic, constant, lane_numbers, suffix
 from lissom.backends.cpu.builder import Integer, Value, scalar_type, vector_of
 from lissom.shapes.dtypes import bool_, dtype, int64, uint8
 
@@ -22,6 +22,11 @@ class Place(NamedTuple):
 
 def _in_memory(dtype: dtype) -> dtype:
     return uint8 if dtype is bool_ else dtype
+
+
+def is_near(step: object, dtype: dtype, lanes: int) -> TypeGuard[int]:
+    """Whether elements this far apart are best picked from a masked load of their run, which needs AVX."""
+    return type(step) is int and 2 <= step <= 4 and dtype.itemsize >= 4 and lanes >= 8
 
 
 class Memory(Arithmetic):
@@ -56,6 +61,12 @@ class Memory(Arithmetic):
             name = self.call(
                 result.type, function, f"ptr {align} {place.pointer}", mask, f"{result.type} zeroinitializer"
             )
+        elif is_near(place.step, stored, lanes):
+            wanted = self.widen(mask or constant(1, bool_), lanes)
+            order = [lanes if at % place.step else at // place.step for at in range(lanes * place.step)]
+            spread = self.shuffle(wanted, constant(0, bool_, lanes), order)
+            run = self.load(Place(place.pointer, stored, len(order), 1), spread)
+            name = self.shuffle(run, run, range(0, len(order), place.step)).name
         elif mask is None and not isinstance(place.step, Value):
             name = "poison"
             for lane in range(lanes):

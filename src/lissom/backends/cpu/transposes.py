@@ -91,7 +91,7 @@ class Transposes(Loops):
         ]
         while len(pieces) > ROWS:  # vector n gathers the pieces n, n + 4, n + 8 and so on
             pieces = [
-                self._shuffle(pieces[low], pieces[low + ROWS], range(2 * pieces[0].lanes))
+                self.shuffle(pieces[low], pieces[low + ROWS], range(2 * pieces[0].lanes))
                 for group in range(0, len(pieces), 2 * ROWS)
                 for low in range(group, group + ROWS)
             ]
@@ -99,7 +99,7 @@ class Transposes(Loops):
         def mixed(a: Value, b: Value, *order: int) -> Value:
             """In each group of four lanes: `order`, where 0 to 3 are from `a` and 4 to 7 from `b`."""
             groups = range(0, self.lanes, ROWS)
-            return self._shuffle(
+            return self.shuffle(
                 a, b, [start + n % 4 + n // 4 * self.lanes for start in groups for n in order]
             )
 
@@ -108,7 +108,3 @@ class Transposes(Loops):
             for order in ((0, 4, 1, 5), (2, 6, 3, 7))
         ]
         return [mixed(a, b, *order) for a, b in halves for order in ((0, 1, 4, 5), (2, 3, 6, 7))]
-
-    def _shuffle(self, a: Value, b: Value, order: Sequence[int]) -> Value:
-        mask = f"<{len(order)} x i32> <{', '.join(f'i32 {lane}' for lane in order)}>"
-        return Value(self.op(f"shufflevector {a}, {b}, {mask}"), a.dtype, len(order))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lissom.backends.cpu.machine import Machine
+from lissom.backends.cpu.memory import is_near
 from lissom.compiler import expr
 from lissom.compiler.expr import REDUCTIONS, Array, Axis, Expr
 from lissom.compiler.ir import Store
@@ -44,8 +45,10 @@ def flat_index(array: Array, index: tuple[Int, ...]) -> Int:
     return position
 
 
-def _access(array: Array, index: tuple[Int, ...], along: Axis | None, lanes: int) -> float:
+def _access(array: Array, index: tuple[Int, ...], along: Axis | None, lanes: int, loads: bool) -> float:
     step = algebra.stride(flat_index(array, index), along) if along else 0
+    if loads and is_near(step, array.dtype, lanes):
+        return 2 * step
     return 1 if step in (0, 1) else lanes * (2.5 if step is None else 1.5)
 
 
@@ -54,7 +57,7 @@ def _cost(roots: Sequence[Expr], along: Axis | None, lanes: int) -> float:
     total = 0.0
     for part in expr.walk(*roots, into_reductions=False):
         if part.kind == "load":
-            total += _access(part.detail, part.index, along, lanes)
+            total += _access(part.detail, part.index, along, lanes, True)
         elif part.kind not in REDUCTIONS:
             total += elementwise.cost(part.kind) if part.args else 0
         elif along not in part.free:
@@ -99,7 +102,7 @@ def choose(store: Store, machine: Machine) -> Shape:
 
     def cost(axis: Axis | None) -> float:
         filled = min(axis.bound or lanes, lanes) if axis else 1
-        return (_cost(roots, axis, lanes) + _access(store.array, store.index, axis, lanes)) / filled
+        return (_cost(roots, axis, lanes) + _access(store.array, store.index, axis, lanes, False)) / filled
 
     innermost = [
         axis for axis in store.axes if not any(axis in algebra.free(other.extent) for other in store.axes)
