@@ -9,6 +9,7 @@ import torch
 import lissom as ls
 
 torch.set_num_threads(1)
+torch.backends.mkldnn.enabled = False  # its answers depend on the processor: on AVX-512, gelu(inf) is NaN
 
 if os.environ.get("LISSOM_TEST_CUDA"):
     import stand_ins

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from lissom.graph.elementwise import Arithmetic, result_dtype
@@ -17,6 +17,7 @@ from lissom.shapes.sizes import Shape
 from lissom.shapes.symint import is_unsettled, settled
 
 MOST_DIMENSIONS = 64
+_class_of = type
 
 
 class Type:
@@ -76,12 +77,10 @@ def type_of(dtype: dtype, shape: Shape, device: device | None) -> Type:
     key = (dtype, shape, device)
     found = MEMO.get(key)
     if found is None:
-        for size in shape:
-            if type(size) is not int and type(size) is not Ragged:
-                shape = tuple(map(settled, shape))
-                if WAITING and any(map(is_unsettled, shape)):
-                    return remember(key, PendingType(dtype, shape, device))
-                break
+        if not sizes.PLAIN.issuperset(map(type, shape)):
+            shape = tuple(map(settled, shape))
+            if WAITING and any(map(is_unsettled, shape)):
+                return remember(key, PendingType(dtype, shape, device))
         found = remember((dtype, shape, device), Type(dtype, shape, device))
     return found
 
@@ -151,27 +150,28 @@ class Signature:
 
 def signature(op: Op, attrs: Any, values: Shape, *types: Type) -> Signature:
     key = (op, attrs, values, types)
-    found = MEMO.get(key)
-    if found is None:
-        place = attrs[0] if op.placed else None
-        for type in types:
-            if type.device is not place and type.device:
-                if place:
-                    raise RuntimeError(
-                        f"{op}: expected all tensors on one device, but found {place} and {type.device}"
-                    )
-                place = type.device
-        dtype, shape = op.infer(attrs, values, *types)
-        if isinstance(dtype, dtypes.QuantizedType):
-            dtype.refuse()
-        values = tuple(map(settled, values)) if values else values
-        for type in types:
-            if type.shape is shape and type.dtype is dtype and type.device is place:
-                break
-        else:
-            type = type_of(dtype, shape, place)
-        found = remember(key, Signature(op, attrs, values, len(types), type))
-    return found
+    return MEMO.get(key) or remember(key, inferred(op, attrs, values, types))
+
+
+def inferred(op: Op, attrs: Any, values: Shape, types: Sequence[Type]) -> Signature:
+    """`signature`, for a caller that has its own entry in the memo."""
+    place = attrs[0] if op.placed else None
+    for type in types:
+        if type.device is not place and type.device:
+            if place:
+                raise RuntimeError(f"{op}: expected all tensors on one device, but found {place} and {type.device}")
+            place = type.device
+    dtype, shape = op.infer(attrs, values, *types)
+    if isinstance(dtype, dtypes.QuantizedType):
+        dtype.refuse()
+    if values and not sizes.PLAIN.issuperset(map(_class_of, values)):
+        values = tuple(map(settled, values))
+    for type in types:
+        if type.shape is shape and type.dtype is dtype and type.device is place:
+            break
+    else:
+        type = type_of(dtype, shape, place)
+    return Signature(op, attrs, values, len(types), type)
 
 
 class Clock:

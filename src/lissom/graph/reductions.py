@@ -25,9 +25,12 @@ def reduced_shape(name: str, x: Type, dims: tuple[int, ...], keepdim: bool = Fal
                 f"{name}: the lengths of dimension {dim} of shape {x.shape} depend on dimension {dims[0]}, "
                 "so that cannot be reduced alone; reduce both, or use to_padded_tensor() first"
             )
+    shape = x.shape
+    if len(dims) == 1:
+        return shape[: dims[0]] + (1,) * keepdim + shape[dims[0] + 1 :]
     if keepdim:
-        return tuple([1 if dim in dims else size for dim, size in enumerate(x.shape)])
-    return tuple([size for dim, size in enumerate(x.shape) if dim not in dims])
+        return tuple([1 if dim in dims else size for dim, size in enumerate(shape)])
+    return tuple([size for dim, size in enumerate(shape) if dim not in dims])
 
 
 # `attrs` is (add, mul, maximum or minimum; the dimensions). The batch of a ragged tensor is never among them.

@@ -68,10 +68,10 @@ def look_at(node: Node) -> None:
 def host_array(node: Node, view: View | None = None) -> NDArray[Any]:
     """A node's value, or a plain view of it, as an array over its own memory where that is on the host.
     A ragged value comes packed, as one dimension."""
-    memory = BACKENDS[node.type.device].download(read(node))
-    dtype = (view or node).type.dtype.numpy
+    memory, type = BACKENDS[node.type.device].download(read(node)), node.type
     if view is None:
-        return np.ndarray((node.type.numel,) if node.type.ragged else node.type.shape, dtype, memory)
+        return np.ndarray((type.numel,) if type.ragged else type.shape, type.dtype.numpy, memory)
+    dtype = view.type.dtype.numpy
     if not view.type.numel:
         return np.ndarray(view.type.shape, dtype, memory)
     # Only along a dimension of size 1 can a stride be too large for NumPy.

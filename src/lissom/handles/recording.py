@@ -9,7 +9,7 @@ import numpy as np
 
 from lissom.graph import layout, windows
 from lissom.graph.complex import NUMBER
-from lissom.graph.node import NEVER, SCALAR, Node, Op, Signature, Type, signature, type_of
+from lissom.graph.node import NEVER, SCALAR, Node, Op, Signature, Type, inferred, signature, type_of
 from lissom.handles.casting import CASTING, cast_operands
 from lissom.handles.cell import upload
 from lissom.handles.diverting import NotDense, divert_op
@@ -59,21 +59,27 @@ def operand(value: Any) -> Node:
     return node
 
 
+def operands_of(values: tuple[Any, ...]) -> tuple[tuple[Node, ...], tuple[Type, ...]]:
+    """Their nodes, and those nodes' types."""
+    nodes: tuple[Node, ...] = ()
+    types: tuple[Type, ...] = ()
+    for x in values:  # for a few operands, this is quicker than any comprehension
+        node = (x._node or x._read()) if isinstance(x, Tensor) else operand(x)
+        nodes += (node,)
+        types += (node.type,)
+    return nodes, types
+
+
 def record(op: Op, attrs: Any, sizes: Shape, *operands: Any, site: Any = None) -> Tensor:
     """The result of `op`. An op that checks values passes the user's `call_site()` for its errors to name."""
     if CASTING:
         attrs, operands = cast_operands(op.name, attrs, operands)
-    nodes: tuple[Node, ...] = ()
-    types: tuple[Type, ...] = ()
     try:
-        for x in operands:  # for a few operands, this is quicker than any comprehension
-            node = (x._node or x._read()) if isinstance(x, Tensor) else operand(x)
-            nodes += (node,)
-            types += (node.type,)
+        nodes, types = operands_of(operands)
     except NotDense:
         return divert_op(op, attrs, operands)
-    sig = MEMO.get((op, attrs, sizes, types)) or signature(op, attrs, sizes, *types)
-    return wrap(Node(sig, nodes, site))
+    key = (op, attrs, sizes, types)
+    return wrap(Node(MEMO.get(key) or remember(key, inferred(op, attrs, sizes, types)), nodes, site))
 
 
 def _in_usual_order(x: Tensor) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lissom.graph import layout, windows
-from lissom.graph.node import Node, Op, Signature, Type, signature
+from lissom.graph.node import Node, Op, Signature, Type, inferred, signature
 from lissom.shapes import strides as strided
 from lissom.shapes.devices import META
 from lissom.shapes.dtypes import dtype
@@ -72,7 +72,7 @@ class View:
         self, op: Op, attrs: Any, values: Shape, strides: Strides, shift: Any = 0, exact: bool = True
     ) -> View:
         """This view and one more step, which moves the offset by `shift`."""
-        step = signature(op, attrs, values, self.type)
+        step = inferred(op, attrs, values, (self.type,))  # the view is remembered whole
         exact = exact and self.exact
         if len(self.steps) >= _MOST_STEPS and exact and not step.type.ragged:
             return self.restrided(step.type.shape, strides, self.offset + shift, step.type.dtype)

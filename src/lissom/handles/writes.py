@@ -48,6 +48,8 @@ _OVERLAPPING = (layout.EXPAND, windows.UNFOLD, windows.STRIDED, regrouping.RUNS)
 
 
 def _fitted(value: Node, type: Type) -> Node:
+    if value.type is type and type.device:
+        return value
     if value.type.device and (value.shape, value.dtype, value.type.device) == (
         type.shape,
         type.dtype,

@@ -23,7 +23,7 @@ from lissom.ops.creation import ARANGE, as_tensor, needing_grad, placement, to_a
 from lissom.ops.registry import check_tensor
 from lissom.ops.tables import integers
 from lissom.shapes import dtypes, formats, sizes
-from lissom.shapes.ragged import Ragged, Table, derive, from_lengths
+from lissom.shapes.ragged import MOST, Ragged, Table, derive, from_lengths
 from lissom.shapes.sizes import Shape
 
 # PyTorch has two layouts for nested tensors. Both give the same tensor here.
@@ -211,6 +211,8 @@ def as_nested_tensor(
 
 def _rows_of(view: View, dim: int, starts: Any, ragged: Ragged) -> View:
     """`starts` is where the first row starts, or if there are gaps, a size with each one's start."""
+    if type(starts) is int and not (dim or starts or view.type.ragged) and ragged.total == view.type.shape[0]:
+        return levels.unpacked(view, (ragged.rows, ragged))
     others = [other for other in range(len(view.type.shape)) if other != dim]
     view = views.arranged(view, [dim, *others]) if dim else view
     if not sizes.is_ragged(starts):
@@ -229,9 +231,9 @@ def _rows_of(view: View, dim: int, starts: Any, ragged: Ragged) -> View:
 
 def _rows_between(starts: Table, room: int) -> tuple[int, Ragged]:
     """The first row's start, and the lengths. Their extremes tell whether each offset needs a look."""
-    size = Ragged(starts[1:] - starts[:-1])
+    size = Ragged(starts[1:] - starts[:-1], starts)
     first = int(starts[0]) if len(starts) else -1
-    if not (first >= 0 and size.shortest >= 0 and size.longest <= room and first + size.total <= room):
+    if not (first >= 0 and size.shortest >= 0 and first + size.total <= room) or size.longest * size.rows > MOST:
         _checked_offsets(starts, room, True)
     return first, size
 
@@ -275,7 +277,7 @@ def nested_tensor_from_jagged(
     if lengths is None:
         if offsets is None:
             raise RuntimeError("nested_tensor_from_jagged needs offsets or lengths")
-        return views.viewed(values, _rows_of, dim, *_rows_between(integers("offsets", offsets), room))
+        return views.viewed(values, _rows_of, dim, *_rows_between(integers("offsets", offsets, False), room))
     size = size_from(lengths)
     if size.outer:
         raise ValueError("nested_tensor_from_jagged: lengths must be a vector; add one level at a time")

@@ -33,10 +33,10 @@ def packed(view: View) -> View:
 
 def unpacked(view: View, shape: Shape) -> View:
     """The converse of `packed`. Of `shape`, only the ragged sizes and their places matter."""
-    ragged = tuple([size for size in shape if sizes.is_ragged(size)])
+    ragged: Shape = ()
     steps = view.strides
-    for size in strides.padded(ragged)[::-1]:
-        steps = (size * steps[0], *steps)
+    for dim in reversed(sizes.ragged_dims(shape)):
+        ragged, steps = (shape[dim], *ragged), (strides.padded_length(shape[dim]) * steps[0], *steps)
     view = view.then(layout.UNPACK, None, ragged, steps)
     if len(ragged) == 1 and shape[1] is ragged[0]:
         return view

@@ -37,6 +37,8 @@ def _matmul_shape(_: None, __: Shape, a: Type, b: Type) -> Result:
             f"both arguments to matmul need to be at least 1D, not {len(a.shape)}D and {len(b.shape)}D"
         )
     check_same_dtype("matmul", a, b)
+    if len(b.shape) == 2 and not b.ragged and type(a.shape[-1]) is int and a.shape[-1] == b.shape[0]:
+        return a.dtype, (*a.shape[:-1], b.shape[1])  # times a weight, which is most products
     left = (*a.shape[:-1], 1, a.shape[-1]) if _is_vector(a) else a.shape
     right = (*b.shape, 1) if _is_vector(b) else b.shape
     *batch, rows, columns = reductions.product_shape("matmul", left, right)

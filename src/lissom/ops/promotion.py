@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from lissom.graph import layout
 from lissom.graph.layout import Result
-from lissom.graph.node import Node, Op, Type, signature
+from lissom.graph.node import Node, Op, Type, inferred
 from lissom.graph.reductions import CHECKED
 from lissom.handles.casting import CASTING, cast_operands
 from lissom.handles.diverting import NotDense, divert_op
-from lissom.handles.recording import operand, record, wrap_like
+from lissom.handles.recording import operand, operands_of, record, wrap_like
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.writes import FILL
 from lissom.ops.registry import utility
@@ -24,6 +25,8 @@ from lissom.shapes.limits import check_fits
 from lissom.shapes.memo import MEMO, remember
 from lissom.shapes.sizes import Shape
 from lissom.shapes.traced import traceable
+
+_shape_of = operator.attrgetter("shape")
 
 
 def common_dtype(types: Sequence[Type]) -> dtype:
@@ -89,7 +92,7 @@ class Formula(Op):
         self.conditions, self.promoted = conditions, slice(conditions, -parameters or None)
 
     def _infer(self, attrs: tuple[Any, ...], _: Shape, *types: Type) -> Result:
-        shape = sizes.broadcast(self.name, *[t.shape for t in types])
+        shape = sizes.broadcast(self.name, *map(_shape_of, types)) if types[1:] else types[0].shape
         return dtypes.bool_ if self.to_bool else self.result(attrs[0]), shape
 
     def _expand(self, attrs: tuple[Any, ...], _: Shape, *nodes: Node) -> Node:
@@ -122,16 +125,17 @@ class Formula(Op):
         if CASTING:
             options, operands = cast_operands(self.name, options, operands)
         try:
-            nodes = tuple(map(operand, operands))
+            nodes, types = operands_of(operands)
         except NotDense:
             return divert_op(self, options, operands)
-        types = [node.type for node in nodes]
         key = (self, options, *types)
         sig = MEMO.get(key)
         if sig is None:
-            kinds = (self, *[(t.dtype, t.device, not t.shape) for t in types])  # all but the sizes
+            kinds: tuple[Any, ...] = (self,)  # all but the sizes
+            for t in types:
+                kinds += (t.dtype, t.device, not t.shape)
             if common := MEMO.get(kinds):
-                sig = remember(key, signature(self, (common, *options), (), *types))
+                sig = remember(key, inferred(self, (common, *options), (), types))
         if sig is None:
             places = {t.device for t in types} - {None}
             tensors = {"none": types, "right": types[:1]}.get(self.numbers, ())
@@ -147,7 +151,7 @@ class Formula(Op):
                     moved = [x.to(place) if isinstance(x, Tensor) else x for x in operands]
                     return self.of(*moved, options=options)
             common = self._working_dtype(types)
-            sig = remember(key, signature(self, (common, *options), (), *types))
+            sig = remember(key, inferred(self, (common, *options), (), types))
             remember(kinds, common)
         return wrap_like(Node(sig, nodes, call_site() if self.checks else None), operands)
 

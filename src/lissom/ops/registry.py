@@ -165,7 +165,8 @@ def operator(symbol: str, fn: Callable[..., Tensor], reflected: bool = True) -> 
     """Attaches `fn` as `__symbol__`, with `__rsymbol__` and `__isymbol__` if it is `reflected`."""
 
     def forward(a: Any, b: Any) -> Any:
-        return fn(a, b) if is_operand(a) and is_operand(b) else NotImplemented
+        known = type(a) is type(b) is Tensor or (is_operand(a) and is_operand(b))
+        return fn(a, b) if known else NotImplemented
 
     attach_operator(symbol, fn.__name__, forward, reflected)
 

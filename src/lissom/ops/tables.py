@@ -8,15 +8,16 @@ import numpy as np
 
 from lissom.handles.reading import peek
 from lissom.handles.tensor import Tensor
+from lissom.shapes.memo import TRACES
 from lissom.shapes.ragged import Table
 from lissom.shapes.traced import current_trace, traceable
 
 
-def integers(name: str, data: Any) -> Table:
-    """A copy of one-dimensional integers, which no later write can change."""
-    if isinstance(data, Tensor) and data.is_nested:
+def integers(name: str, data: Any, copy: bool = True) -> Table:
+    """One-dimensional integers. Unless they are a `copy`, a later write may change them."""
+    if isinstance(data, Tensor) and data._type.ragged:
         raise ValueError(f"{name} must be integers in one dimension, not a ragged tensor")
-    trace = current_trace()
+    trace = TRACES and current_trace()
     array = (
         (trace.integers if trace else peek)(data) if isinstance(data, Tensor) else traceable(np.asarray, data)
     )
@@ -24,4 +25,4 @@ def integers(name: str, data: Any) -> Table:
         raise ValueError(
             f"{name} must be integers in one dimension, not {array.dtype} of shape {list(array.shape)}"
         )
-    return array.astype(np.int64)
+    return array.astype(np.int64, copy=copy)

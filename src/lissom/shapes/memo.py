@@ -1,5 +1,7 @@
 """One bounded table for everything that is worked out once per combination of shapes."""
 
+import contextlib
+import gc
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -10,7 +12,10 @@ TRACES: dict[int, Any] = {}  # what `lissom.compile` is tracing now, by thread
 
 _MOST_ENTRIES = 1 << 15
 _MOST_ROWS = 1 << 21
-_rows = 0
+_KEPT_FREELY = 1 << 12  # entries; beyond these, one window in `_CHANCE` is kept
+_WINDOW, _CHANCE = 256, 8
+_rows = _windows = 0
+_limit = _KEPT_FREELY
 
 
 def _unsettled(part: Any) -> bool:
@@ -22,10 +27,26 @@ def _unsettled(part: Any) -> bool:
 def remember(key: Any, value: T) -> T:
     if WAITING and not TRACES and (_unsettled(value) or _unsettled(key)):
         return value  # an unknown size holds the tensors that it counts
-    if len(MEMO) >= _MOST_ENTRIES:
-        forget()
+    if len(MEMO) >= _limit:
+        _make_room()
     MEMO[key] = value
     return value
+
+
+def _make_room() -> None:
+    """Shapes that never repeat would age here, and so set off full collections: a seventh of a small training
+    step. Those that do repeat are kept sooner or later. Tracing and planning, which pauses the collector,
+    need all of theirs."""
+    global _limit, _windows
+    _windows += 1
+    if len(MEMO) >= _MOST_ENTRIES:
+        forget()
+    elif TRACES or not gc.isenabled() or not _windows % _CHANCE:
+        _limit += _WINDOW
+    else:
+        with contextlib.suppress(KeyError):  # another thread emptied it
+            for _ in range(_WINDOW):
+                MEMO.popitem()
 
 
 def charge(rows: int) -> None:
@@ -37,8 +58,8 @@ def charge(rows: int) -> None:
 
 
 def forget() -> None:
-    global _rows
-    _rows = 0
+    global _rows, _limit
+    _rows, _limit = 0, _KEPT_FREELY
     MEMO.clear()
 
 

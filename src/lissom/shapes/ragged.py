@@ -63,21 +63,24 @@ class Ragged(RaggedSize):
         script = memo.TRACES and script_among(*args)
         return script.apply(cls, *args) if script else object.__new__(cls)
 
-    def __init__(self, lengths: Table) -> None:
-        self._bytes = lengths.tobytes()
-        self.lengths: Table = np.frombuffer(self._bytes, np.int64)
-        self.rows = len(lengths)
-        if self.rows <= 64:  # NumPy's reductions cost microseconds each
-            few = lengths.tolist()
-            self.total, self.longest, self.shortest = sum(few), max(few, default=0), min(few, default=0)
+    def __init__(self, lengths: Table, starts: Table | None = None) -> None:
+        """Given the `starts` that they have just been worked out from, `lengths` are kept as they are."""
+        self.lengths = lengths = lengths.copy() if starts is None else lengths
+        lengths.setflags(False)
+        self.rows = rows = len(lengths)
+        if rows <= 24:  # NumPy's reductions cost a microsecond each
+            few = sorted(lengths.tolist()) or [0]
+            self.total, self.longest, self.shortest = sum(few), few[-1], few[0]
         else:
-            self.total, self.longest, self.shortest = (
-                int(lengths.sum()),
-                int(lengths.max()),
-                int(lengths.min()),
-            )
-        self._hash = hash((self._bytes[:512], self.rows, self.total))
+            self.total = int(np.add.reduce(lengths)) if starts is None else starts.item(-1) - starts.item(0)
+            self.longest, self.shortest = lengths.item(lengths.argmax()), lengths.item(lengths.argmin())
+        head = lengths[:64].tobytes()
+        self._hash = hash((head, rows, self.total))
+        self._bytes = head if rows <= 64 else None
         self._offsets: Table | None = None
+        if starts is not None and rows and not starts.item(0):
+            self._offsets = offsets = np.empty(rows + 2, np.int64)
+            offsets[:-1], offsets[-1] = starts, self.total
         self.on_device: dict[Any, Any] = {}  # the tables below, as back ends hold them
         memo.charge(self.rows)
 
@@ -121,9 +124,14 @@ class Ragged(RaggedSize):
         return self.flat if outer is None else Nested(outer, self.flat)
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (
-            isinstance(other, Ragged) and self._bytes == other._bytes and other.outer is None
-        )
+        if self is other or not isinstance(other, Ragged):
+            return self is other
+        return other.outer is None and self._hash == other._hash and self._spelled() == other._spelled()
+
+    def _spelled(self) -> bytes:
+        if self._bytes is None:
+            self._bytes = self.lengths.tobytes()
+        return self._bytes
 
     def __hash__(self) -> int:
         return self._hash

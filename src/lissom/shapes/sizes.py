@@ -16,6 +16,8 @@ from lissom.shapes.symint import SymInt, Unknown, settled, surely_equal
 Dim: TypeAlias = Any  # an int, a Poly, a RaggedSize, or an Unknown, which acts as an int
 Shape: TypeAlias = tuple[Dim, ...]
 
+PLAIN = frozenset((int, Ragged))  # the classes of the usual sizes, which hot paths spell out
+
 
 def as_size(value: Any) -> Dim:
     """A size that a user gave, as shapes hold it."""
@@ -85,16 +87,27 @@ def check_room(size: Dim, needed: int, error: type[Exception], message: str) -> 
 def batch_rank(shape: Sequence[Dim]) -> int:
     """How many leading dimensions ragged lengths depend on: 0 if dense, 1 if ragged, more if nested. No op
     can run along one of these alone, as the rows that it would meet differ in shape."""
-    return max([size.depth for size in shape if isinstance(size, RaggedSize)], default=0)
+    rank = 0
+    for size in shape:  # these loops are quicker than comprehensions, and each new batch runs them often
+        if type(size) is not int and isinstance(size, RaggedSize) and size.depth > rank:
+            rank = size.depth
+    return rank
 
 
 def ragged_dims(shape: Sequence[Dim]) -> tuple[int, ...]:
-    return tuple([dim for dim, size in enumerate(shape) if isinstance(size, RaggedSize)])
+    dims: tuple[int, ...] = ()
+    for dim, size in enumerate(shape):
+        if type(size) is not int and isinstance(size, RaggedSize):
+            dims += (dim,)
+    return dims
 
 
 def depths(values: Sequence[Dim]) -> tuple[int, ...]:
     """How many dimensions each size depends on."""
-    return tuple([size.depth if isinstance(size, RaggedSize) else 0 for size in values])
+    found: tuple[int, ...] = ()
+    for size in values:
+        found += (size.depth,) if type(size) is not int and isinstance(size, RaggedSize) else (0,)
+    return found
 
 
 def nesting(shape: Sequence[Dim]) -> Any:
@@ -193,6 +206,8 @@ def mismatch(a: Dim, b: Dim) -> str:
 def common(a: Dim, b: Dim) -> Dim | None:
     """The size that both have, or None. A dense size matches a ragged one whose rows all have that length,
     and likewise a ragged size matches one that is nested deeper."""
+    if a is b:
+        return a
     if is_ragged(a) and is_ragged(b) and a.depth != b.depth:
         deep, shallow = (a, b) if a.depth > b.depth else (b, a)
         alike = all(map(equal, leading(shallow)[:-1], leading(deep)))
@@ -229,7 +244,10 @@ def broadcast(name: str, *shapes: Shape) -> Shape:
     """The shape that `shapes` broadcast to. `name` is the op's, for errors."""
     result = shapes[0]
     for shape in shapes[1:]:
-        if not shape or same_shape(shape, result):
+        if not shape or shape is result:
+            continue
+        if not result or same_shape(shape, result):
+            result = result or shape
             continue
         long, short = (result, shape) if len(result) >= len(shape) else (shape, result)
         extra = len(long) - len(short)
@@ -244,6 +262,9 @@ def broadcast(name: str, *shapes: Shape) -> Shape:
             if a is b or (type(b) is int and b == 1):
                 sizes[dim] = a
                 continue
+            if type(a) is int and a == 1 and type(b) in PLAIN:
+                sizes[dim] = b
+                continue
             sizes[dim] = _broadcast_size(a, b)
             if sizes[dim] is None:
                 raise RuntimeError(
@@ -252,6 +273,8 @@ def broadcast(name: str, *shapes: Shape) -> Shape:
                 )
         if all(map(operator.is_, sizes, long)):
             result = long
+        elif not extra and all(map(operator.is_, sizes, short)):
+            result = short
         else:
             result = tuple(sizes)
             check_shape(name, result)

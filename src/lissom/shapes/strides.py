@@ -35,10 +35,10 @@ class StorageInfo:
 def padded(shape: Shape) -> Shape:
     """A ragged tensor has the strides that it would have if padded. Its ragged sizes count as 2 at least,
     so that no answer about aliasing depends on the lengths."""
-    return tuple([_padded(size) if isinstance(size, Ragged) else size for size in shape])
+    return tuple([padded_length(size) if isinstance(size, Ragged) else size for size in shape])
 
 
-def _padded(size: Ragged) -> Any:
+def padded_length(size: Ragged) -> Any:
     most = size.longest
     return (most if most > 2 else 2) if type(most) is int else sym_max(most, 2)
 
@@ -56,7 +56,7 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None, through_empt
     for dim in reversed(range(len(shape)) if order is None else order):
         strides[dim], size = step, shape[dim]
         if type(size) is not int:
-            size = _padded(size) if isinstance(size, Ragged) else size if through_empty else sym_max(size, 1)
+            size = padded_length(size) if isinstance(size, Ragged) else size if through_empty else sym_max(size, 1)
         elif not (size or through_empty):
             size = 1
         step *= size

@@ -25,6 +25,8 @@ INPUT = Op("input", lambda _, __, x: (x.dtype, x.shape), lambda _, __, x: x, che
 
 
 def _known(shape: Shape) -> Shape:
+    if sizes.PLAIN.issuperset(map(type, shape)):
+        return shape
     return tuple([size if type(size) is int else _known_size(size) for size in shape])
 
 
@@ -40,12 +42,17 @@ def _form(view: View | None) -> Any:
     """All there is to a view but its numbers."""
     if view is None:
         return None
-    steps = [(step.op, step.attrs, sizes.depths(step.sizes)) for step in view.steps]
+    steps = []
+    for step in view.steps:
+        steps.append((step.op, step.attrs, sizes.depths(step.sizes)))
     return steps, view.exact, view.flags, view.usual and view.type.ragged in ((), (1,))
 
 
 def _numbers(view: View) -> Shape:
-    return _known((*(size for step in view.steps for size in step.sizes), view.offset, *view.strides))
+    found: Shape = ()
+    for step in view.steps:
+        found += step.sizes
+    return _known((*found, view.offset, *view.strides))
 
 
 def _edge_kind(x: Tensor) -> Any:
