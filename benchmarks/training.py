@@ -20,6 +20,7 @@ from common import interleave, machine, print_table, report, seconds, speedup
 
 PARTS = ("banking", "minilm", "mlp", "conv", "start", "memory")
 TRIAL_BATCHES = 8
+OURS = ("Lissom", "Lissom, compiled")
 
 
 def contenders(make, layouts, compile, trial):
@@ -32,7 +33,7 @@ def contenders(make, layouts, compile, trial):
             train(trial)
             trials[form], ready[form] = seconds(lambda: train(trial)), train
         except Exception as error:
-            if form == "Lissom":
+            if form in OURS:
                 raise
             print(f"{form} does not run: {type(error).__name__}: {str(error).strip()[:100]!r}", flush=True)
 
@@ -41,14 +42,15 @@ def contenders(make, layouts, compile, trial):
     by_speed = sorted(ready, key=trials.get)
     for form in {"none": [], "best": by_speed[:2], "all": by_speed}[compile]:
         add(f"{form}, compiled")
-    add("Lissom")
+    for form in OURS:
+        add(form)
     return ready, trials
 
 
 def compare(title, make, layouts, args, trial):
     ready, trials = contenders(make, layouts, args.compile, trial)
-    best = min(cost for form, cost in trials.items() if form != "Lissom")
-    timed = {form: train for form, train in ready.items() if form == "Lissom" or trials[form] < 1.5 * best}
+    best = min(cost for form, cost in trials.items() if form not in OURS)
+    timed = {form: train for form, train in ready.items() if form in OURS or trials[form] < 1.5 * best}
     times = {form: t.best for form, t in interleave(timed, args.rounds, warmups=0).items()}
     rows = [
         (
@@ -59,8 +61,10 @@ def compare(title, make, layouts, args, trial):
         for form in sorted(ready, key=trials.get)
     ]
     print_table(title, ["form", "ms a step, in the trial", "seconds"], rows)
-    print(speedup(times))
-    report(title, times, ready["Lissom"])
+    peers = {form: cost for form, cost in times.items() if form not in OURS}
+    for form in OURS:
+        print(speedup(peers | {form: times[form]}, form))
+    report(title, peers | {"Lissom": times["Lissom"]}, ready["Lissom"])
 
 
 def in_fresh_process(args, part, form, **environment):

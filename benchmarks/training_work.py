@@ -17,7 +17,7 @@ LAYOUTS = ("padded", "bucketed", "packed", "jagged")
 
 
 def library(form):
-    return importlib.import_module("lissom" if form == "Lissom" else "torch")
+    return importlib.import_module("lissom" if form.startswith("Lissom") else "torch")
 
 
 def banking_samples(path):
@@ -91,7 +91,7 @@ def encoder(lib, words, width, heads, depth, dropout, norm_first):
 
 
 def mean_pooled(form, model):
-    """A function from rows of ids to each row's mean output, with the batch laid out as `form` says."""
+    """Two functions: from rows of ids to a batch laid out as `form` says, and on to each row's mean output."""
     lib, layout = library(form), form.split(",")[0]
     sdpa = lib.nn.functional.scaled_dot_product_attention
 
@@ -151,23 +151,25 @@ def mean_pooled(form, model):
     prepare, forward = {"Lissom": (nest, ragged), "jagged": (jag, jagged), "packed": (pack, packed)}.get(
         layout, (pad, padded)
     )
-    forward = compiled_if_asked(form, forward, dynamic=True)
-    return lambda rows: forward(*prepare(rows))
+    return prepare, torch_compiled(form, forward, dynamic=True)
 
 
-def compiled_if_asked(form, function, **options):
-    return library(form).compile(function, **options) if form.endswith("compiled") else function
+def torch_compiled(form, function, **options):
+    asked = form.endswith("compiled") and not form.startswith("Lissom")
+    return library(form).compile(function, **options) if asked else function
 
 
-def stepper(lib, parameters, lr):
+def stepper(form, loss, parameters, lr):
+    """A step down `loss`. Unlike `torch.compile`, `ls.compile` takes the whole of it."""
+    lib = library(form)
     optimizer = lib.optim.AdamW(parameters, lr=lr, fused=True)
 
-    def step(loss):
+    def step(*batch):
         optimizer.zero_grad()
-        loss.backward()
+        loss(*batch).backward()
         optimizer.step()
 
-    return step
+    return lib.compile(step) if form == "Lissom, compiled" else step
 
 
 def banking(form, samples):
@@ -175,8 +177,12 @@ def banking(form, samples):
     lib = library(form)
     model = encoder(lib, 1 + max(max(ids) for ids, _ in samples), 64, 4, 2, 0.1, norm_first=True)
     head = lib.nn.Linear(64, 1 + max(label for _, label in samples))
-    pooled, step = mean_pooled(form, model), stepper(lib, [*model.parameters(), *head.parameters()], 2e-3)
-    rng = random.Random(0)
+    (prepare, pooled), rng = mean_pooled(form, model), random.Random(0)
+
+    def loss(labels, *batch):
+        return lib.nn.functional.cross_entropy(head(pooled(*batch)), labels)
+
+    step = stepper(form, loss, [*model.parameters(), *head.parameters()], 2e-3)
 
     def train(count=None):
         order = rng.sample(samples, len(samples))
@@ -185,7 +191,7 @@ def banking(form, samples):
         batches = [order[start : start + BATCH] for start in range(0, len(order), BATCH)]
         for batch in rng.sample(batches, len(batches))[:count]:
             rows, labels = zip(*batch, strict=True)
-            step(lib.nn.functional.cross_entropy(head(pooled(rows)), lib.tensor(labels)))
+            step(lib.tensor(labels), *prepare(rows))
 
     return train
 
@@ -195,20 +201,20 @@ def minilm(form, rows):
     lib = library(form)
     F = lib.nn.functional
     model = encoder(lib, 30522, 384, 12, 6, 0.0, norm_first=False)
-    pooled, step = mean_pooled(form, model), stepper(lib, model.parameters(), 2e-5)
-    partners = lib.tensor(range(len(rows) // 2))
+    (prepare, pooled), partners = mean_pooled(form, model), lib.tensor(range(len(rows) // 2))
+
+    def loss(places, *groups):
+        vectors = F.normalize(lib.cat([pooled(*group) for group in groups])[places])
+        return F.cross_entropy(20 * vectors[0::2] @ vectors[1::2].T, partners)
+
+    step = stepper(form, loss, model.parameters(), 2e-5)
 
     def train(count=None):
+        order, size = list(range(len(rows))), len(rows)
         if form.startswith("bucketed"):  # four groups of like length, each padded by itself
-            order = sorted(range(len(rows)), key=lambda index: len(rows[index]))
-            groups = [order[start : start + BATCH // 4] for start in range(0, len(rows), BATCH // 4)]
-            vectors = lib.cat([pooled([rows[i] for i in group]) for group in groups])[
-                lib.tensor(order).argsort()
-            ]
-        else:
-            vectors = pooled(rows)
-        vectors = F.normalize(vectors)
-        step(F.cross_entropy(20 * vectors[0::2] @ vectors[1::2].T, partners))
+            order, size = sorted(order, key=lambda index: len(rows[index])), size // 4
+        groups = [[rows[i] for i in order[start : start + size]] for start in range(0, len(rows), size)]
+        step(lib.tensor(order).argsort(), *map(prepare, groups))
 
     return train
 
@@ -234,11 +240,11 @@ def dense(form, kind):
         model = model.to(memory_format=lib.channels_last)
     rng = importlib.import_module("numpy").random.default_rng(0)
     images, labels = lib.tensor(rng.random((128, 1, 28, 28), "f")), lib.tensor(rng.integers(10, size=128))
-    loss = compiled_if_asked(form, lambda x, y: nn.functional.cross_entropy(model(x), y))
-    step = stepper(lib, model.parameters(), 1e-3)
+    loss = torch_compiled(form, lambda x, y: nn.functional.cross_entropy(model(x), y))
+    step = stepper(form, loss, model.parameters(), 1e-3)
 
     def train(count=20):
         for _ in range(count):
-            step(loss(images, labels))
+            step(images, labels)
 
     return train

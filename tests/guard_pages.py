@@ -22,4 +22,5 @@ def install(side):
         self.ptr = whole.ctypes.data + self.start
 
     host.HostBuffer.__init__, host.HostBuffer.__del__ = guarded, lambda self: None
+    host.HostMemory.lend = host.HostMemory.upload
     backend.CpuBackend.larger_arena = lambda self, nbytes: host.HostBuffer(nbytes)

@@ -72,7 +72,7 @@ class Arguments:
             held.append(ragged)  # a derived size may have no other owner
             buffer: Buffer | None = ragged.on_device.get((backend, kind))
             if buffer is None:
-                buffer = ragged.on_device[backend, kind] = backend.upload(ragged.table(kind))
+                buffer = ragged.on_device[backend, kind] = backend.lend(ragged.table(kind))
             return buffer.ptr
 
         parameters = [

@@ -139,6 +139,12 @@ class HostMemory:
         np.ndarray(array.shape, array.dtype, buffer.block, buffer.start)[...] = array
         return buffer
 
+    def lend(self, array: NDArray[Any]) -> Buffer:
+        buffer = Buffer()
+        buffer.array = array  # type: ignore[attr-defined]
+        buffer.ptr = _address(_as_char(array))  # type: ignore[arg-type]
+        return buffer
+
     def download(self, buffer: Any) -> Block:
         return buffer.block[buffer.start : buffer.start + buffer.nbytes]
 

@@ -66,6 +66,9 @@ class Backend(Protocol):
     def upload(self, array: NDArray[Any]) -> Buffer:
         """A buffer with a copy of the array's elements, in row-major order."""
 
+    def lend(self, array: NDArray[Any]) -> Buffer:
+        """`upload`, of a contiguous array that will never change. The buffer may be its own memory."""
+
     def download(self, buffer: Buffer) -> NDArray[np.uint8]:
         """The buffer's bytes. On the CPU they are its own memory."""
 

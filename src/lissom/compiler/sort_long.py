@@ -29,7 +29,7 @@ ENOUGH = 16  # dense lines, to keep the threads busy without cutting any
 
 
 def _long_rows(lengths: Table) -> Table:
-    return np.flatnonzero(lengths > PIECE)
+    return (lengths > PIECE).nonzero()[0]
 
 
 def _piece_counts(lengths: Table) -> Table:

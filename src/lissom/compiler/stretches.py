@@ -11,9 +11,10 @@ from lissom.shapes.ragged import RaggedSymbol, Table, derive
 
 
 def _rows_beginning(lengths: Table, size: int) -> Table:
-    ends = lengths.cumsum()
-    edges = np.arange(size, lengths.sum() + size + 1, size)
-    return np.diff(np.minimum(np.searchsorted(ends, edges) + 1, len(lengths)), prepend=0)
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, out=starts[1:])
+    before = starts[:-1].searchsorted(np.arange(0, starts.item(-1) + size + 1, size))
+    return before[1:] - before[:-1]
 
 
 def first_row(ragged: RaggedSymbol, size: int, stretch: Int, addressing: Addressing) -> Int:

@@ -159,7 +159,9 @@ def inferred(op: Op, attrs: Any, values: Shape, types: Sequence[Type]) -> Signat
     for type in types:
         if type.device is not place and type.device:
             if place:
-                raise RuntimeError(f"{op}: expected all tensors on one device, but found {place} and {type.device}")
+                raise RuntimeError(
+                    f"{op}: expected all tensors on one device, but found {place} and {type.device}"
+                )
             place = type.device
     dtype, shape = op.infer(attrs, values, *types)
     if isinstance(dtype, dtypes.QuantizedType):

@@ -34,10 +34,10 @@ def operand(value: Any) -> Node:
     """The node of a tensor or of a number. Numbers are arguments of a program, never built into it."""
     if isinstance(value, Tensor):
         return value._node or value._read()
+    if type(value) is Node:
+        return value
     sig = _SCALARS.get(type(value))
     if sig is None:
-        if type(value) is Node:
-            return value
         if TRACES and (trace := current_trace()) and (node := trace.scalar(value)):
             return node
         if isinstance(value, np.ndarray):

@@ -233,7 +233,10 @@ def _rows_between(starts: Table, room: int) -> tuple[int, Ragged]:
     """The first row's start, and the lengths. Their extremes tell whether each offset needs a look."""
     size = Ragged(starts[1:] - starts[:-1], starts)
     first = int(starts[0]) if len(starts) else -1
-    if not (first >= 0 and size.shortest >= 0 and first + size.total <= room) or size.longest * size.rows > MOST:
+    if (
+        not (first >= 0 and size.shortest >= 0 and first + size.total <= room)
+        or size.longest * size.rows > MOST
+    ):
         _checked_offsets(starts, room, True)
     return first, size
 

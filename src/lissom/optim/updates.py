@@ -47,7 +47,7 @@ class Formula:
     def into(self, target: Tensor, *others: Node) -> Node:
         """Replaces `target`, which is also the first operand, and gives its new value."""
         node = self._op(None, (), operand(target), *others)
-        write(target, wrap(node))
+        write(target, node)
         return node
 
 

@@ -3,6 +3,7 @@ indices along the first few dimensions."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ Table = NDArray[np.int64]
 MOST = 1 << 62  # elements
 _SHORT = 6  # on rows of fewer elements, a loop over each row is slower than a running sum
 
+_depth = operator.attrgetter("depth")
 _RULES: list[Callable[..., Any]] = []  # those that symbols have been derived by
 
 
@@ -103,7 +105,9 @@ class Ragged(RaggedSize):
             return self._offsets
         memo.charge(self.total // 8)
         if self.total > _SHORT * self.rows:
-            return np.arange(self.rows).repeat(np.append(self.lengths[:-1], self.lengths[-1] + 1))
+            counts = self.lengths.copy()
+            counts[-1] += 1
+            return np.arange(self.rows).repeat(counts)
         beginning = np.bincount(self.offsets()[1:-1], minlength=self.total + 1)
         return np.add.accumulate(beginning, out=beginning)
 
@@ -184,7 +188,7 @@ def derive(rule: Callable[..., Any], *args: Any) -> Any:
     if found is not None:
         return found
     ragged = [arg for arg in args if isinstance(arg, RaggedSize)]
-    outer = max(ragged, key=lambda arg: arg.depth).outer if ragged else None
+    outer = max(ragged, key=_depth).outer if ragged else None
     if outer:
         flat = [spread(arg, outer) if isinstance(arg, RaggedSize) else arg for arg in args]
         result = derive(rule, *flat)

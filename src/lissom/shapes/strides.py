@@ -56,7 +56,13 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None, through_empt
     for dim in reversed(range(len(shape)) if order is None else order):
         strides[dim], size = step, shape[dim]
         if type(size) is not int:
-            size = padded_length(size) if isinstance(size, Ragged) else size if through_empty else sym_max(size, 1)
+            size = (
+                padded_length(size)
+                if isinstance(size, Ragged)
+                else size
+                if through_empty
+                else sym_max(size, 1)
+            )
         elif not (size or through_empty):
             size = 1
         step *= size

@@ -69,6 +69,7 @@ class Script:
         self.meanings: dict[str, str] = {}  # where each number comes from, in the user's terms
         self.hints: dict[Symbol, Any] = {}
         self._variables: dict[Symbol, Variable] = {}
+        self._required: set[str] = set()
         self._constants: dict[int, str] = {}
         self._results: dict[str, Any] = {}
         self._numbers = itertools.count()
@@ -97,9 +98,10 @@ class Script:
 
     def require(self, condition: str, about: str = "") -> None:
         if not about:
-            if condition in self.guards:
-                return
             self.guards[condition] = None
+        if condition in self._required:
+            return
+        self._required.add(condition)
         self.add(f"if not ({condition}): return misses[{len(self.lines)}]", about or condition)
 
     def constant(self, value: Any) -> str:

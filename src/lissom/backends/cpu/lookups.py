@@ -69,8 +69,9 @@ class Lookups(Transposes):
         return []
 
     def reduce(self, value: Expr, site: Site) -> list[Value]:
-        """Most bags are short. They take a plain loop, and skip what only pays on a long one."""
-        if not (_is_bag(value) and value.detail[0] == "add"):
+        """Most ragged rows are short. Their sums take a plain loop, and skip what only pays on a long one."""
+        beside = value.kind == "reduce" and value.detail[1].ragged and site.along in value.free
+        if not ((beside or _is_bag(value)) and value.detail[0] == "add"):
             return super().reduce(value, site)
         most = SHORT if site.along in value.free else FEW
         extent = Value(str(self.integer(value.detail[1].extent, site)), int64)

@@ -114,6 +114,8 @@ class DeviceMemory:
         self.send(buffer.ptr, np.ascontiguousarray(array).reshape(-1).view(np.uint8))
         return buffer
 
+    lend = upload
+
     def download(self, buffer: Buffer) -> NDArray[np.uint8]:
         data = np.empty(buffer.nbytes, np.uint8)
         if buffer.nbytes:
