@@ -118,14 +118,14 @@ def _kind(parameter: ls.Tensor) -> int:
 
 def _average_dense(parameters: list[ls.Tensor], dtype: ls.dtype) -> None:
     """All gradients travel as one message, and are then read where they arrived."""
-    bounds = list(itertools.accumulate((parameter.numel() for parameter in parameters), initial=0))
-    message = np.empty(bounds[-1], dtype.numpy)
+    bounds = list(itertools.accumulate((parameter._type.numel for parameter in parameters), initial=0))
+    message, size = np.empty(bounds[-1], dtype.numpy), world().size
     parts = [message[start:stop] for start, stop in itertools.pairwise(bounds)]
     for parameter, part in zip(parameters, parts, strict=True):
         grad = parameter.grad
-        part[:] = 0 if grad is None else peek(grad if grad.layout is ls.strided else grad.to_dense()).ravel()
+        own = 0 if grad is None else peek(grad if grad.layout is ls.strided else grad.to_dense()).ravel()
+        np.divide(own, size, out=part, dtype=part.dtype)
     reduce_in_place(message, "SUM")
-    message /= world().size
     for parameter, part in zip(parameters, parts, strict=True):
         mean = wrap(leaf(type_of(dtype, parameter._type.shape, CPU), BorrowedBuffer(part, len(part))))
-        parameter.grad = mean if mean._type is parameter._type else mean.to(parameter)
+        parameter._grad = mean if dtype is parameter.dtype and parameter.device is CPU else mean.to(parameter)
