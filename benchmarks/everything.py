@@ -33,6 +33,7 @@ def commands(data):
         "overhead": [],
         "exchange": ["--banking", banking],
         "ops": [],
+        "scaling": [],
     }
 
 

@@ -121,3 +121,12 @@ def test_an_allocation_that_cannot_be_met_is_an_error():
     with pytest.raises(MemoryError):
         (ls.ones(1 << 58) + 1).numpy()
     assert (ls.ones(2) + 1).tolist() == [2, 2]
+
+
+def test_one_program_can_have_thousands_of_outputs():
+    x = ls.zeros(2)
+    with ls.backend("reference"):
+        results = [x + number for number in range(4000)]
+        ls.sync(*results)
+
+    assert [y.tolist()[0] for y in results] == list(range(4000))

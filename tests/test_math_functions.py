@@ -156,3 +156,17 @@ def test_fmod_is_exact(dtype):
     a, b = a.astype(dtype), b.astype(dtype)
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(ls.fmod(ls.tensor(a), ls.tensor(b)).numpy(), np.fmod(a, b))
+
+
+@pytest.mark.parametrize("dtype", [ls.float32, ls.float64])
+def test_a_long_chain_shares_one_copy_of_a_function_and_gives_the_same_bits(dtype):
+    def chain(x):
+        for _ in range(20):
+            x = ls.atan2((x * 1e9).cos(), x)  # such angles take the rare branch
+        return x.tolist()
+
+    start = ls.rand(37, dtype=dtype)
+    with ls.eager():
+        expected = chain(start), chain(start[0])
+
+    assert (chain(start), chain(start[0])) == expected

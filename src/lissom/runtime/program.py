@@ -112,8 +112,9 @@ class Program:
         commit = [marking if self._checks else f"if spoiled: {marking}", *commit]
         lines += interrupts.all_or_nothing(executable, updated, call, commit)
         lines.append(f"counts.launches += {len(self.listings)}")
-        made = " + ".join(f"{name}.nbytes" for name in outputs[: self._kept])
-        return [*lines, f"clock.now += ({made}) // {BYTES_A_TICK}"]
+        made = [f"{name}.nbytes" for name in outputs[: self._kept]]
+        total = made[0] if len(made) == 1 else f"sum([{', '.join(made)}])"  # Python cannot compile a long `+`
+        return [*lines, f"clock.now += {total} // {BYTES_A_TICK}"]
 
 
 _OWN = next(map(sys.getrefcount, [object()]))

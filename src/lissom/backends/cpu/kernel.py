@@ -39,10 +39,8 @@ def scratch_layout(listing: Listing) -> list[Int]:
 def source(listing: Listing, machine: Machine) -> str:
     writer = _Writer(machine)
     writer.write(listing)
-    width = f'"min-legal-vector-width"="{32 * machine.lanes}" "prefer-vector-width"="{32 * machine.lanes}"'
-    parameters = "ptr %frame, ptr %slots, i64 %first, i64 %stop, ptr %scratch"
-    head = f"define void @kernel({parameters}) nounwind {width} {{"
-    return "\n".join([ZEROS, head, "entry:", *writer.lines, "ret void", "}", *writer.declarations])
+    head = "void @kernel(ptr %frame, ptr %slots, i64 %first, i64 %stop, ptr %scratch)"
+    return "\n".join([ZEROS, writer.definition(head, "void"), *writer.functions.values(), *writer.declarations])
 
 
 class _Writer(Lookups):

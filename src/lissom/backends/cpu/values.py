@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lissom.backends.cpu import vectorise
-from lissom.backends.cpu.arithmetic import constant, lane_numbers
+from lissom.backends.cpu.arithmetic import constant, lane_numbers, suffix
 from lissom.backends.cpu.builder import Carried, Integer, Value
 from lissom.backends.cpu.machine import Machine
 from lissom.backends.cpu.memory import Memory, Place
+from lissom.compiler import expr
 from lissom.compiler.expr import REDUCTIONS, Array, Axis, Computed, Expr
 from lissom.graph.elementwise import LIBRARY
 from lissom.shapes import algebra
@@ -18,6 +20,8 @@ from lissom.shapes.algebra import Atom, Call, Int, Symbol
 from lissom.shapes.dtypes import int64
 
 Point = dict[Symbol, int]
+
+MOST_INLINED = 32  # copies of one function of the library. Each takes milliseconds to compile.
 
 
 @dataclass
@@ -40,6 +44,12 @@ class Site:
         return replace(self, points=points, values={})
 
 
+def _defined(kind: str, args: Sequence[Expr]) -> Expr:
+    from lissom.compiler.mathlib import DEFINITIONS  # not needed while kernels come from disk
+
+    return DEFINITIONS[kind](*args)
+
+
 class Values(Memory):
     def __init__(self, machine: Machine) -> None:
         super().__init__()
@@ -47,6 +57,8 @@ class Values(Memory):
         self.lanes = machine.lanes
         self.pointers: dict[Array, str] = {}
         self.scalars: dict[Expr, Value] = {}
+        self.inlined: Counter[str] = Counter()
+        self.functions: dict[str, str] = {}  # the definitions of those that the kernel calls
 
     # Indices
 
@@ -186,17 +198,38 @@ class Values(Memory):
             return self._rare(value, site)
         args = [self.values(arg, site) for arg in value.args]
         if kind in LIBRARY or kind == "fmod":
-            from lissom.compiler.mathlib import DEFINITIONS  # not needed while kernels come from disk
-
-            return self.values(DEFINITIONS[kind](*value.args), site)
+            self.inlined[kind] += count
+            if self.inlined[kind] > MOST_INLINED:
+                return [self._called(kind, *operands) for operands in zip(*args, strict=True)]
+            return self.values(_defined(kind, value.args), site)
         if kind in ("cast", "bitcast"):
             return [getattr(self, kind)(arg, value.dtype) for arg in args[0]]
         return [self.apply(kind, *operands) for operands in zip(*args, strict=True)]
 
+    def _called(self, kind: str, *args: Value) -> Value:
+        """A function of the library, through one copy of its code."""
+        result = args[0]._replace(lanes=max(arg.lanes for arg in args))
+        name = f"@{kind}.{suffix(result.dtype, result.lanes)}"
+        if name not in self.functions:
+            writer, symbols = Values(self.machine), [expr.scalar(n, result.dtype) for n in range(len(args))]
+            writer.scalars = {symbol: result._replace(name=f"%x{symbol.detail}") for symbol in symbols}
+            writer.declarations = self.declarations
+            (answer,) = writer.values(_defined(kind, symbols), Site({}))
+            head = f"internal {result.type} {name}({', '.join(map(str, writer.scalars.values()))})"
+            self.functions[name] = writer.definition(head, str(answer))
+        given = ", ".join(str(self.widen(arg, result.lanes)) for arg in args)
+        return result._replace(name=self.op(f"call {result.type} {name}({given})"))
+
+    def definition(self, head: str, result: str) -> str:
+        """All that has been written, as a function."""
+        bits = 32 * self.machine.lanes
+        traits = f'nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+        return "\n".join([f"define {head} {traits} {{", "entry:", *self.lines, f"ret {result}", "}"])
+
     def _rare(self, value: Expr, site: Site) -> list[Value]:
-        lanes = self.lanes if site.along in value.free else 1
-        conditions = self.values(value.args[0], site)
-        usual = [self.widen(part, lanes) for part in self.values(value.args[2], site)]
+        conditions, usual = self.values(value.args[0], site), self.values(value.args[2], site)
+        lanes = self.lanes if site.along in value.free else max(conditions[0].lanes, usual[0].lanes)
+        usual = [self.widen(part, lanes) for part in usual]
 
         def unusual() -> Carried:
             special = self.values(value.args[1], replace(site, values=dict(site.values)))
