@@ -1,15 +1,16 @@
 """How time and memory grow with the job, how near large kernels come to the memory's bandwidth, and how a run
-bears spare threads, a busy neighbour and Ctrl-C."""
+bears spare threads, a busy neighbour and Ctrl-C. It needs Linux."""
 
 import argparse
 import functools
+import multiprocessing
 import os
+import resource
 import signal
 import subprocess
 import sys
 import threading
 import time
-import tracemalloc
 
 import numpy as np
 import torch
@@ -70,30 +71,28 @@ GROWING = {
     "row length, pooling": lambda times: pooling(200, 300 * times),
     "rows, sorting": lambda times: sorting(20000 * times, 30),
     "row length, sorting": lambda times: sorting(200, 3000 * times),
-    "ops in a chain": lambda times: chain(3000 * times),
-    "ops in a chain, with its gradient": lambda times: chain(3000 * times, True),
-    "live tensors": lambda times: live(3000 * times),
+    "ops in a chain": lambda times: chain(1000 * times),
+    "ops in a chain, with its gradient": lambda times: chain(500 * times, True),
+    "live tensors": lambda times: live(1000 * times),
 }
 
 
-def cost(work):
-    """Seconds, and the peak of what Python and NumPy allocate, which includes tensors."""
-    tracemalloc.start()
-    work()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return min(seconds(work) for _ in range(3)), peak
+def cost(name, times):
+    """Seconds once it is compiled, and the megabytes by which the process has grown."""
+    GROWING[name](1)()
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    work = GROWING[name](times)
+    best = min(seconds(work) for _ in range(5))
+    return best, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e3
 
 
 def growth():
     rows = []
-    for name, make in GROWING.items():
-        make(1)()
-        (time_before, peak_before), (time_after, peak_after) = cost(make(1)), cost(make(10))
-        times = (f"{time_before * 1e3:.1f}", f"{time_after / time_before:.1f}x")
-        rows.append([name, *times, f"{peak_before / 1e6:.2f}", f"{peak_after / 1e6:.2f}"])
-    print_table("Ten times the job", ["what grows", "ms", "time", "new MB before", "after"], rows)
+    with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+        for name in GROWING:
+            (short, small), (long, large) = (pool.apply(cost, (name, times)) for times in (10, 100))
+            rows.append([name, f"{short * 1e3:.1f}", f"{long / short:.1f}x", f"{small:.0f}", f"{large:.0f}"])
+    print_table("Ten times the job", ["what grows", "ms", "time", "MB before", "after"], rows)
 
 
 def bandwidth():

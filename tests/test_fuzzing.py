@@ -6,6 +6,16 @@ from fuzz_cases import MODES, Case, check
 from fuzz_drawing import draw
 
 FOUND = {
+    "a reduction of a selection from a view that flattens to its base": Case(
+        """
+        v1 = dense(b)
+        v2 = v1.reshape(v1.shape[-1], -1)
+        v8 = v2[v2 > 0.5]
+        v9 = (v8 > 0).any(0)
+        return v9
+        """,
+        ((0, 3, 3, (3, 2)),),
+    ),
     "the gradient of a join along the ragged dimension": Case(
         """
         v0 = ragged(c, grad=True)

@@ -155,6 +155,8 @@ def _masked(recipe: Recipe, _: Shape, mask: Node, *others: Node) -> Node:
 
     def unselected(node: Node, inputs: list[Node]) -> Node:
         op, attrs, values = node.op, node.sig.attrs, node.sig.sizes
+        if op is not _SELECTED and tuple(inputs) == node.inputs and not mentions((*node.shape, *values)):
+            return node  # merging views can reach past the inputs, to leaves, which must not be made anew
         if len(mentions(node.shape)) > 1:
             raise _NeedsSelection
         if op is _SELECTED and values == (count,):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from lissom.backends.cpu import vectorise
+from lissom.backends.cpu import streams, vectorise
 from lissom.backends.cpu.builder import Carried, Integer, Value, scalar_type
 from lissom.backends.cpu.lookups import Lookups
 from lissom.backends.cpu.machine import Machine
@@ -77,7 +77,9 @@ class _Writer(Lookups):
         self.loop("%first", "%stop", 1, task)
 
     def block(self, body: Sequence[Statement], site: Site) -> Carried:
+        costly, hints = streams.hints(body)
         for statement in body:
+            self._hints = hints if statement is costly else []
             with self.scope():  # no load is shared past a store
                 fresh = Site(site.known)
                 if isinstance(statement, Loop):
@@ -155,6 +157,9 @@ class _Writer(Lookups):
 
     def _store(self, store: Store, site: Site) -> Carried:
         self.fetch_ahead(store.array, store.index, site)
+        for array, index, distance in self._hints if site.along else ():
+            if algebra.stride(index[0], site.along) == 1:
+                self.prefetch_lines(array, index, site, distance)
         values = self.values(store.value, site)
         masks = self.masks(store.array, store.index, store.mask, site, storing=True)
         for place, value, mask in zip(

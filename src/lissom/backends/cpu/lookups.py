@@ -43,10 +43,13 @@ class Lookups(Transposes):
         last = sizes.numel(found.detail.shape) - 1
         later = expr.load(found.detail, (algebra.minimum(place + AHEAD, last),))
         ahead = expr.to_index(expr.swapped(expr.from_index(index[0]), found, later))
-        for target in self.places(array, (ahead,), site)[
-            :: max(LINE // (self.lanes * array.dtype.itemsize), 1)
-        ]:
-            self.prefetch(target.pointer, 0)
+        self.prefetch_lines(array, (ahead,), site, 0)
+
+    def prefetch_lines(self, array: Array, index: tuple[Int, ...], site: Site, distance: int) -> None:
+        """Once for each cache line that the points' vectors cover."""
+        step = max(LINE // (self.lanes * array.dtype.itemsize), 1)
+        for place in self.places(array, index, site)[::step]:
+            self.prefetch(place.pointer, distance)
 
     def sweep_vectors(
         self,

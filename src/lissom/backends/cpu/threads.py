@@ -34,6 +34,7 @@ _POOL |= {
 HEADER = {"launch": 0, "task": 1, "scratch": 2, "stride": 3, "pool": 4, "table": 5, "launches": 6, "final": 7}
 
 SPINS = 1 << 15  # about half a millisecond: enough to stay awake between two programs of a loop
+YIELDS = 1 << 9  # spins after which a worker offers its core to any thread that has none
 PARALLEL_WORK = 200_000.0  # a few microseconds
 SLICE_WORK = 2.0**30  # for each thread: a fraction of a second, after which Python gets to see signals
 
@@ -108,12 +109,17 @@ entry:
   %id = add i64 %earlier, 1
   br label %look
 look:
-  %spins = phi i64 [0, %entry], [0, %look], [%more, %spin], [0, %woken]
+  %spins = phi i64 [0, %entry], [0, %look], [%more, %spin], [%more, %yield], [0, %woken]
   %helped = call i1 @help(ptr %pool, i64 %id)
   br i1 %helped, label %look, label %spin
 spin:
   $pause
   %more = add i64 %spins, 1
+  %phase = urem i64 %more, $yields
+  %carries.on = icmp ne i64 %phase, 0
+  br i1 %carries.on, label %look, label %yield
+yield:
+  call i32 @sched_yield()
   %patient = icmp ult i64 %more, $spins
   br i1 %patient, label %look, label %tired
 tired:
@@ -301,6 +307,7 @@ def source(target: machine.Machine) -> str:
         frame_fields=fields("frame", HEADER),
         pause="call void @llvm.x86.sse2.pause()" if x86 else "call void @llvm.aarch64.isb(i32 15)",
         spins=SPINS,
+        yields=YIELDS,
         parallel_work=PARALLEL_WORK,
         slice_work=SLICE_WORK,
         scratch=HEADER["scratch"],
