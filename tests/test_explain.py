@@ -184,3 +184,13 @@ def test_a_profile_gives_each_kernels_time_bytes_operations_and_ops(tmp_path):
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert [event["name"] for event in events[:3]] == ["linear, relu"] * 3
     assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in itertools.pairwise(events))
+
+
+def test_attention_is_not_charged_for_the_layers_that_it_reads():
+    x, w = data(2, 10, 64), data(64, 64)
+    with ls.profile() as profile:
+        heads = F.linear(x, w).unflatten(-1, (2, 32)).transpose(1, 2)
+        ls.sync(F.scaled_dot_product_attention(heads, heads, heads))
+
+    assert profile.events()[-1].name == "attention"
+    assert profile.events()[-1].operations < 2 * 20 * 64 * 64

@@ -69,7 +69,10 @@ def _roots(kernels: list[Listing], arrays: dict[Node, Array]) -> list[list[Node]
     for node, array in arrays.items():
         if node.op is not LEAF:
             writers[array].append(node)
-    written = [dict.fromkeys(store.array for store in ir.stores(kernel.kernel.body)) for kernel in kernels]
+    written = [
+        dict.fromkeys(store.array for store in ir.stores(kernel.kernel.body) if store.how != "fetch")
+        for kernel in kernels
+    ]
     roots = [
         [queue.popleft() if len(queue) > 1 else queue[0] for array in own if (queue := writers.get(array))]
         for own in written

@@ -40,7 +40,9 @@ def source(listing: Listing, machine: Machine) -> str:
     writer = _Writer(machine)
     writer.write(listing)
     head = "void @kernel(ptr %frame, ptr %slots, i64 %first, i64 %stop, ptr %scratch)"
-    return "\n".join([ZEROS, writer.definition(head, "void"), *writer.functions.values(), *writer.declarations])
+    return "\n".join(
+        [ZEROS, writer.definition(head, "void"), *writer.functions.values(), *writer.declarations]
+    )
 
 
 class _Writer(Lookups):
