@@ -91,7 +91,7 @@ def encoder(lib, words, width, heads, depth, dropout, norm_first):
 
 
 def mean_pooled(form, model):
-    """Two functions: from rows of ids to a batch laid out as `form` says, and on to each row's mean output."""
+    """Functions from rows of ids to a batch laid out as `form` says, and on to each row's mean output."""
     lib, layout = library(form), form.split(",")[0]
     sdpa = lib.nn.functional.scaled_dot_product_attention
 

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from lissom.compiler import expr, ir
 from lissom.compiler.expr import Array, Axis, Expr
 from lissom.compiler.ir import Kernel, Loop, Statement, Store

@@ -68,7 +68,7 @@ class Ragged(RaggedSize):
     def __init__(self, lengths: Table, starts: Table | None = None) -> None:
         """Given the `starts` that they have just been worked out from, `lengths` are kept as they are."""
         self.lengths = lengths = lengths.copy() if starts is None else lengths
-        lengths.setflags(False)
+        lengths.setflags(write=False)
         self.rows = rows = len(lengths)
         if rows <= 24:  # NumPy's reductions cost a microsecond each
             few = sorted(lengths.tolist()) or [0]

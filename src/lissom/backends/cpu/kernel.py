@@ -159,8 +159,8 @@ class _Writer(Lookups):
 
     def _store(self, store: Store, site: Site) -> Carried:
         self.fetch_ahead(store.array, store.index, site)
-        for array, index, distance in self._hints if site.along else ():
-            if algebra.stride(index[0], site.along) == 1:
+        for array, index, distance in self._hints:
+            if site.along and algebra.stride(index[0], site.along) == 1:
                 self.prefetch_lines(array, index, site, distance)
         values = self.values(store.value, site)
         masks = self.masks(store.array, store.index, store.mask, site, storing=True)
