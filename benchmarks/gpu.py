@@ -1,4 +1,4 @@
-"""Forward passes on a GPU, against PyTorch's forms of them. Every timed call has lengths not seen before.
+"""Forward passes and a training step on a GPU, against PyTorch's forms of them. Every timed call has lengths not seen before.
 
 Inputs are on the GPU, in each contender's own form, before the clock starts.
 """
@@ -59,7 +59,10 @@ def compare(title, ours, peers, nbytes=None):
     """Each contender is a function and its inputs. A peer must agree with Lissom on the first."""
     expected = launched(ours[0])(*ours[1][0])
     expected = torch.tensor((expected.values() if expected.is_nested else expected).float().cpu().numpy())
-    times = {"Lissom": measure(launched(ours[0]), ours[1], torch.cuda.synchronize)}
+    times = {
+        name: measure(launched(run), ours[1], torch.cuda.synchronize)
+        for name, run in (("Lissom", ours[0]), ("Lissom, compiled", ls.compile(ours[0])))
+    }
     for name, (run, inputs) in peers.items():
         result = run(*inputs[0]).float().cpu()[: len(expected)]
         error = ((result - expected).norm() / expected.norm()).item()
@@ -120,12 +123,30 @@ def with_graphs(run, inputs):
     return replay, padded
 
 
-def encoder_peers(model):
+def training_step(lib, forward, weights):
+    """Its rate is too low to change a bfloat16 weight, so that the contenders' results still agree."""
+    optimizer = lib.optim.AdamW([x.requires_grad_() for x in weights], 1e-12, fused=True)
+
+    def step(*batch):
+        with lib.enable_grad():
+            result = forward(*batch)
+            optimizer.zero_grad()
+            result.float().square().mean().backward()
+        optimizer.step()
+        return result.detach()
+
+    return step
+
+
+def encoder_peers(model, trains):
     weights = {name: on_gpu(x.float().cpu().numpy()).bfloat16() for name, x in model.state_dict().items()}
     for prefix in (f"layers.{number}" for number in range(LAYERS)):
         for kind in ("weight", "bias"):
             parts = [weights[f"{prefix}.{name}.{kind}"] for name in ("query", "key", "value")]
             weights[f"{prefix}.all.{kind}"] = torch.cat(parts)
+
+    def stepped(forward):
+        return training_step(torch, forward, weights.values()) if trains else forward
 
     def packed(ids, positions, offsets):
         flash, rest = torch.ops.aten._flash_attention_forward, (LONGEST, LONGEST, 0.0, False, False)
@@ -151,22 +172,23 @@ def encoder_peers(model):
             )
             mask = on_gpu(np.arange(lengths.max()) < lengths[:, None])
             boxes.append([*(x.to_padded_tensor(0) for x in nested[-1]), mask])
-        return {
-            "hand-packed, compiled": (compiled, flat),
-            "the same with CUDA graphs": with_graphs(compiled, flat),
-            "hand-packed": (packed, flat),
-            "padded": (padded, boxes),
-            "jagged": (jagged, nested),
+        forms = {
+            "hand-packed, compiled": (stepped(compiled), flat),
+            "hand-packed": (stepped(packed), flat),
+            "padded": (stepped(padded), boxes),
+            "jagged": (stepped(jagged), nested),
         }
+        return forms if trains else forms | {"hand-packed, compiled, CUDA graphs": with_graphs(compiled, flat)}
 
     return peers
 
 
-def encoder(with_peers):
+def encoder(with_peers, trains=False):
     model = BertEncoder(BertConfig("bert", 30522, WIDTH, LAYERS, HEADS, 4 * WIDTH)).to("cuda", ls.bfloat16)
     ls.sync(*model.parameters())
-    peers = encoder_peers(model) if with_peers else lambda batches: {}
-    for texts in (8, 256):
+    peers = encoder_peers(model, trains) if with_peers else lambda batches: {}
+    run = training_step(ls, model, model.parameters()) if trains else model
+    for texts in (32,) if trains else (8, 256):
         rng = np.random.default_rng(texts)
         lengths = [draw_lengths(rng, texts) for _ in range(WARMUPS + 2 * CALLS)]
         batches = [(rng.integers(30522, size=part.sum()), part) for part in lengths]
@@ -175,7 +197,12 @@ def encoder(with_peers):
             for ids, part in batches
         ]
         tokens = np.mean([part.sum() for part in lengths])
-        compare(f"bfloat16 encoder, {texts} texts, {tokens:.0f} tokens", (model, inputs), peers(batches))
+        title = f"bfloat16 encoder{', a training step' * trains}, {texts} texts, {tokens:.0f} tokens"
+        compare(title, (run, inputs), peers(batches))
+
+
+def training(with_peers):
+    encoder(with_peers, trains=True)
 
 
 def softmax_pooling(lib, x, w):
@@ -232,13 +259,13 @@ def pooling(with_peers, rows=4096):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["encoder", "pooling"])
+    parser.add_argument("--only", choices=["encoder", "training", "pooling"])
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print(f"{ls.cuda.get_device_name()}, PyTorch {torch.__version__}")
     with torch.no_grad(), ls.no_grad():
-        for work in (encoder, pooling):
+        for work in (encoder, training, pooling):
             if options.only in (None, work.__name__):
                 work(not options.no_peers)
 
