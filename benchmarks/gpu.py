@@ -178,7 +178,9 @@ def encoder_peers(model, trains):
             "padded": (stepped(padded), boxes),
             "jagged": (stepped(jagged), nested),
         }
-        return forms if trains else forms | {"hand-packed, compiled, CUDA graphs": with_graphs(compiled, flat)}
+        return (
+            forms if trains else forms | {"hand-packed, compiled, CUDA graphs": with_graphs(compiled, flat)}
+        )
 
     return peers
 

@@ -11,6 +11,7 @@ import warnings
 import numpy as np
 from common import interleave, machine, print_table, report
 
+UNFUSED = "torch op by op"  # otherwise each of its layers is one native op, which leaves nothing to compile
 PARTS = ("chain", "call", "encoder", "import")
 OPS = 150
 
@@ -115,7 +116,9 @@ def call(tiny):
 
 def first_call(library, layers):
     """In a process of its own, prints the seconds that a compiled encoder takes to give its first answer."""
-    t = __import__(library)
+    t = __import__(library.split()[0])
+    if library == UNFUSED:
+        t.backends.mha.set_fastpath_enabled(False)
     rng, width = np.random.default_rng(0), 384
     layer = t.nn.TransformerEncoderLayer(width, 12, 4 * width, 0.0, "gelu", batch_first=True)
     model = t.nn.TransformerEncoder(layer, layers).eval()
@@ -138,19 +141,17 @@ def python(*arguments, **environment):
 
 def encoder(tiny):
     layers, found = 1 if tiny else 6, {}
-    for library in ("lissom", "torch"):
+    for library in ("lissom", "torch", UNFUSED):
         with tempfile.TemporaryDirectory() as cache:
             caches = {"LISSOM_CACHE_DIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache, "TMPDIR": cache}
             found[library] = python(__file__, "--first-call", library, str(layers), **caches)
-    (ours, our_mean), (theirs, their_mean) = found.values()
-    np.testing.assert_allclose(our_mean, their_mean, rtol=1e-3)
-    report("an encoder's first call", {"Lissom": ours, "torch.compile": theirs})
-    rows = [[f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}x"]]
-    print_table(
-        f"First call of a compiled {layers}-layer encoder, empty cache",
-        ["Lissom s", "torch.compile", "ratio"],
-        rows,
-    )
+    (ours, our_mean), rows = found.pop("lissom"), []
+    for library, (theirs, their_mean) in found.items():
+        np.testing.assert_allclose(our_mean, their_mean, rtol=1e-3)
+        report(f"an encoder's first call, {library}", {"Lissom": ours, "torch.compile": theirs})
+        rows.append([library, f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.1f}x"])
+    title = f"First call of a compiled {layers}-layer encoder, empty cache"
+    print_table(title, ["peer", "Lissom s", "torch.compile", "ratio"], rows)
 
 
 def importing(tiny):

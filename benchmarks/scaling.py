@@ -152,6 +152,7 @@ def interrupts():
         "a sort": lambda: line.sort().values,
     }
     rows, delay = [], 0.5
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
     for name, make in programs.items():
         ls.explain(result := make())  # compiles it
         start = time.perf_counter()

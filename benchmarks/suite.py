@@ -17,7 +17,6 @@ from common import PAUSE, machine, print_table, report, seconds
 from suite_work import STREAMS
 
 import lissom as ls
-from lissom.shapes import memo
 
 SIZES = {"small": (1 << 14, 40), "large": (1 << 21, 5)}  # numbers in a batch, and batches in a round
 HOPELESS = 3  # a peer this many times slower than the best in a first round is timed no further
@@ -84,10 +83,10 @@ def race(name, size, options):
         times, margin = times if turn else {}, HOPELESS
         for peer in close:
             time.sleep(PAUSE / 4)
-            if peer in ours:  # neither form may find the shapes that the other has worked out
-                memo.forget()
+            # The second of Lissom's forms must not find the ragged shapes that the first has worked out.
+            own = [(values, lengths[::-1]) for values, lengths in fresh] if peer == "compiled" else fresh
             one_round(forms[peer], fresh if peer == "JAX" else warm[:2])  # JAX compiles for each rounded size
-            times[peer] = min(times.get(peer, math.inf), one_round(forms[peer], fresh))
+            times[peer] = min(times.get(peer, math.inf), one_round(forms[peer], own))
     if options.verbose:
         print(
             f"{name}, {size}:",

@@ -65,9 +65,11 @@ def merge(axes: Axes, stores: Sequence[Store]) -> tuple[Axes, list[Store]]:
     return axes, stores
 
 
-def reads_along(value: Expr, axis: Axis) -> bool:
-    """Whether one of the largest things that `value` reads is contiguous along `axis`."""
-    indices = [part.index[-1] for part in expr.walk(value) if part.kind == "load" and part.index]
+def reads_along(value: Expr, axis: Axis, moving: Axis | None = None) -> bool:
+    """Whether one of the largest things that `value` reads is contiguous along `axis`. Given `moving`, only
+    those that change along that axis count."""
+    found = [part for part in expr.walk(value) if part.kind == "load" and part.index]
+    indices = [part.index[-1] for part in found if moving is None or moving in part.free]
     spans = [sum(isinstance(symbol, Axis) for symbol in algebra.free(index)) for index in indices]
     return any(
         span == max(spans) and algebra.stride(index, axis) == 1

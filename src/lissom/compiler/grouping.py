@@ -135,12 +135,13 @@ def merge_siblings(kernels: Sequence[Kernel]) -> list[Kernel]:
         parts = list(expr.walk(stores[0].value)) if len(stores) == 1 and kernel.body[0] is stores[0] else []
         if any(part.kind == "reduce" for part in parts) and not (stores[0].how or stores[0].mask):
             read = frozenset(load.detail for load in loads(stores[0]))
-            key = (read, *(axis.extent for axis in kernel.grid))
-            earlier = latest.get(key, -1)
+            grid = tuple(axis.extent for axis in kernel.grid)
+            hosts = {latest.get((array, grid), -1) for array in read}
+            earlier = hosts.pop() if len(hosts) == 1 else -1  # it reads all that this one does
             fresh = read.isdisjoint(written) and written_in.keys().isdisjoint(written)
             if fresh and all(written_in.get(array, -1) < earlier for array in read) and earlier >= 0:
                 place = earlier if len(result[earlier].body) < LARGEST_GROUP else place
-            latest[key] = place
+            latest.update({(array, grid): place for array in read})
         if place == len(result):
             result.append(kernel)
         else:

@@ -132,7 +132,9 @@ def _tiled(store: Store, work: Int, addressing: Addressing, target: Target, leas
 def _reduces_beside(axes: Axes, stores: Sequence[Store]) -> bool:
     """Whether a reduction reads along the last of `axes`, so that vectors should run along that."""
     parts = expr.walk(*(store.value for store in stores if not store.axes), into_reductions=False)
-    return bool(axes) and any(part.kind == "reduce" and reads_along(part.args[0], axes[-1]) for part in parts)
+    return bool(axes) and any(
+        part.kind == "reduce" and reads_along(part.args[0], axes[-1], part.detail[1]) for part in parts
+    )
 
 
 def _crossing_axis(store: Store, axes: Axes) -> Axis | None:

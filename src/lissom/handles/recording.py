@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import operator
 from typing import Any
 
 import numpy as np
@@ -82,12 +82,14 @@ def record(op: Op, attrs: Any, sizes: Shape, *operands: Any, site: Any = None) -
     return wrap(Node(MEMO.get(key) or remember(key, inferred(op, attrs, sizes, types)), nodes, site))
 
 
-def _in_usual_order(x: Tensor) -> bool:
+def _in_usual_order(x: Tensor, falls: Any) -> bool:
     """Whether the strides fall. Asking this, unlike comparing sizes, seldom computes an unknown one."""
-    view = x._layout()
+    view = x._view
+    if view is None:
+        return True
     if TRACES and any(step.op in (windows.STRIDED, windows.UNFOLD) for step in view.steps):
         return False  # two strides may be equal, and then the sizes decide
-    return all(a >= b for a, b in itertools.pairwise(view.strides))
+    return all(map(falls, view.strides, view.strides[1:]))
 
 
 def wrap_like(node: Node, operands: tuple[Any, ...]) -> Tensor:
@@ -98,7 +100,10 @@ def wrap_like(node: Node, operands: tuple[Any, ...]) -> Tensor:
     else:
         return wrap(node)
     tensors = [x for x in operands if isinstance(x, Tensor)]
-    if node.type.ragged or (node.type.unsettled and all(map(_in_usual_order, tensors))):
+    # Only at a tie, or along a dimension of size 0 or 1, do operands in the usual order give unusual strides.
+    falls = operator.ge if node.type.unsettled else operator.gt
+    is_clear = node.type.unsettled or (not TRACES and 0 not in node.shape and 1 not in node.shape)
+    if node.type.ragged or (is_clear and all(_in_usual_order(x, falls) for x in tensors)):
         result = wrap(node)
     else:
         key = (wrap_like, node.type, len(operands), *[x._view or x._type for x in tensors])

@@ -9,6 +9,7 @@ from lissom.graph.node import Node, Op, Signature, Type, inferred, signature
 from lissom.shapes import strides as strided
 from lissom.shapes.devices import META
 from lissom.shapes.dtypes import dtype
+from lissom.shapes.memo import TRACES
 from lissom.shapes.sizes import Shape, same_shape
 from lissom.shapes.strides import Strides
 
@@ -28,13 +29,13 @@ class View:
 
     __slots__ = (
         "_contiguous",
+        "_strides",
         "exact",
         "flags",
         "offset",
         "root",
         "sliver",
         "steps",
-        "strides",
         "type",
         "usual",
     )
@@ -52,7 +53,8 @@ class View:
         self.flags = flags
         self.steps = steps
         self.type = steps[-1].type if steps else root
-        self.strides = strided.packed_strides(root.shape) if strides is None else strides
+        # Those of a new tensor are seldom asked for. A trace's sizes can be worked with only while it lasts.
+        self._strides = strided.packed_strides(self.type.shape) if strides is None and TRACES else strides
         self.offset = offset
         self.exact = exact
         whole, part = root.nbytes, self.type.nbytes
@@ -61,6 +63,17 @@ class View:
         # Whether it is known to have the strides of a new tensor.
         self.usual = strides is None or same_shape(strides, strided.dense_strides(self.type.shape))
         self._contiguous = True if not steps or (exact and self.usual) else None
+
+    @property
+    def strides(self) -> Strides:
+        if self._strides is None:
+            self._strides = strided.packed_strides(self.type.shape)
+        return self._strides
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is the cell's value as that was made."""
+        return not (self.steps or self.flags) and self.usual
 
     @property
     def contiguous(self) -> bool:

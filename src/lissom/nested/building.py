@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lissom.graph import regrouping
-from lissom.graph.node import MOST_DIMENSIONS, type_of
+from lissom.graph.layout import UNPACK
+from lissom.graph.node import MOST_DIMENSIONS, inferred, type_of
 from lissom.handles.cell import upload
 from lissom.handles.recording import operand, record
 from lissom.handles.tensor import Tensor, wrap
@@ -211,8 +212,11 @@ def as_nested_tensor(
 
 def _rows_of(view: View, dim: int, starts: Any, ragged: Ragged) -> View:
     """`starts` is where the first row starts, or if there are gaps, a size with each one's start."""
-    if type(starts) is int and not (dim or starts or view.type.ragged) and ragged.total == view.type.shape[0]:
-        return levels.unpacked(view, (ragged.rows, ragged))
+    is_plain = (
+        view.is_whole and type(starts) is int and not (dim or starts or view.type.ragged or ragged.outer)
+    )
+    if is_plain and ragged.total == view.type.shape[0]:
+        return View(view.root, (inferred(UNPACK, None, (ragged,), (view.root,)),))  # the usual case, quickly
     others = [other for other in range(len(view.type.shape)) if other != dim]
     view = views.arranged(view, [dim, *others]) if dim else view
     if not sizes.is_ragged(starts):
@@ -269,12 +273,12 @@ def nested_tensor_from_jagged(
     The last two arguments are PyTorch's hints, which nothing here needs.
     """
     check_tensor("nested_tensor_from_jagged", values)
-    dim = 0 if jagged_dim is None else jagged_dim - 1
-    if not 0 <= dim < (1 if values.is_nested else values.ndim):
+    dim, shape = 0 if jagged_dim is None else jagged_dim - 1, values._type.shape
+    if not 0 <= dim < (1 if values._type.ragged else len(shape)):
         raise RuntimeError(
             f"values of shape {list(values.shape)} have no dimension {dim} to divide into rows"
         )
-    room = values._type.shape[dim]
+    room = shape[dim]
     if lengths is None and (size := size_behind(offsets)) and size.total <= room:
         return views.viewed(values, _rows_of, dim, 0, size)
     if lengths is None:

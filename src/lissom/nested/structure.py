@@ -39,7 +39,7 @@ _OFFSETS = Op("offsets", lambda _, ragged: (int64, (ragged[0].rows + 1,)), _offs
 def size_behind(offsets: Any) -> Ragged | None:
     """The size of the tensor whose `offsets()` these still are. Those need neither reading nor checking."""
     node = offsets._node if isinstance(offsets, Tensor) else None
-    return node.sig.sizes[0] if node and node.op is _OFFSETS else None
+    return node.sig.sizes[0] if node and node.sig.op is _OFFSETS else None
 
 
 def _ragged_size(name: str, x: Tensor, dim: int | None = None) -> Ragged:

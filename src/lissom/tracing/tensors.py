@@ -48,11 +48,12 @@ def _form(view: View | None) -> Any:
     return steps, view.exact, view.flags, view.usual and view.type.ragged in ((), (1,))
 
 
-def _numbers(view: View) -> Shape:
+def _numbers(view: View, is_packed: bool) -> Shape:
+    """The strides of a packed view follow from the rest."""
     found: Shape = ()
     for step in view.steps:
         found += step.sizes
-    return _known((*found, view.offset, *view.strides))
+    return _known((*found, view.offset) if is_packed else (*found, view.offset, *view.strides))
 
 
 def _edge_kind(x: Tensor) -> Any:
@@ -193,17 +194,15 @@ class Tensors:
         return tuple(symbols)
 
     def _view(self, view: View, root: Type, source: str, path: str, loose: bool) -> View:
-        script, numbers = self.script, self.trace.aside(_numbers, view)
         steps, _, _, is_packed = form = _form(view)
+        script, numbers = self.script, self.trace.aside(lambda view: _numbers(view, is_packed), view)
         script.require(
             f"{script.constant(_form)}({source}) == {script.constant(form)}",
             f"{path} is the same kind of view",
         )
-        found = script.assign(f"{script.constant(_numbers)}({source})")
+        found = script.assign(f"{script.constant(_numbers)}({source}, {is_packed})")
         if self.trace.varies(f"{path}.view", numbers) or (loose and not self.trace.is_static):
-            numbers = self._symbols(
-                numbers[: len(numbers) - is_packed * len(view.strides)], found, f"{path}.view"
-            )
+            numbers = self._symbols(numbers, found, f"{path}.view")
         else:
             script.require(f"{found} == {script.constant(numbers)}", f"{path} views the same elements")
         rest, made, type = iter(numbers), [], root

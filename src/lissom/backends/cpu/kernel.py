@@ -79,9 +79,9 @@ class _Writer(Lookups):
         self.loop("%first", "%stop", 1, task)
 
     def block(self, body: Sequence[Statement], site: Site) -> Carried:
-        costly, hints = streams.hints(body)
+        wanted = streams.wanted(body)
         for statement in body:
-            self._hints = hints if statement is costly else []
+            self.wanted = wanted.get(id(statement), streams.Wanted())
             with self.scope():  # no load is shared past a store
                 fresh = Site(site.known)
                 if isinstance(statement, Loop):
@@ -159,9 +159,8 @@ class _Writer(Lookups):
 
     def _store(self, store: Store, site: Site) -> Carried:
         self.fetch_ahead(store.array, store.index, site)
-        for array, index, distance in self._hints:
-            if site.along and algebra.stride(index[0], site.along) == 1:
-                self.prefetch_lines(array, index, site, distance)
+        for later in self.wanted.outputs:
+            self.prefetch_lines(later.array, later.index, site, 0)
         values = self.values(store.value, site)
         masks = self.masks(store.array, store.index, store.mask, site, storing=True)
         for place, value, mask in zip(

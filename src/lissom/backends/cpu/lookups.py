@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from lissom.backends.cpu import streams
 from lissom.backends.cpu.arithmetic import constant
 from lissom.backends.cpu.builder import Carried, Integer, Value
 from lissom.backends.cpu.transposes import Transposes
@@ -24,9 +25,13 @@ FEW = 64  # up to this many looked-up numbers are added one by one, as gathering
 
 
 class Lookups(Transposes):
+    wanted = streams.Wanted()  # by the statement that is being written
+
     def _compute(self, value: Expr, site: Site) -> list[Value]:
         if value.kind == "load":
             self.fetch_ahead(value.detail, value.index, site)
+            if value.detail in self.wanted.inputs and not subscript(*value.index):
+                self.prefetch_lines(value.detail, value.index, site, streams.AHEAD)
         return super()._compute(value, site)
 
     def fetch_ahead(self, array: Array, index: tuple[Int, ...], site: Site) -> None:
@@ -34,7 +39,7 @@ class Lookups(Transposes):
         if array.local or not site.along:
             return
         found = subscript(*index)
-        if not found or site.along in found.free or algebra.stride(index[0], site.along) != 1:
+        if not found or site.along in found.free:
             return
         (place,), count = found.index, sizes.numel(array.shape)
         moves = any(isinstance(axis, Axis) and algebra.stride(place, axis) == 1 for axis in found.free)
@@ -46,7 +51,9 @@ class Lookups(Transposes):
         self.prefetch_lines(array, (ahead,), site, 0)
 
     def prefetch_lines(self, array: Array, index: tuple[Int, ...], site: Site, distance: int) -> None:
-        """Once for each cache line that the points' vectors cover."""
+        """Once for each cache line that the points' vectors cover, if they are runs of memory."""
+        if not site.along or algebra.stride(index[0], site.along) != 1:
+            return
         step = max(LINE // (self.lanes * array.dtype.itemsize), 1)
         for place in self.places(array, index, site)[::step]:
             self.prefetch(place.pointer, distance)
