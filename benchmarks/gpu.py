@@ -1,6 +1,6 @@
-"""Forward passes and a training step on a GPU, against PyTorch's forms of them. Every timed call has lengths not seen before.
+"""Forward passes and a training step on a GPU, against PyTorch's forms of them.
 
-Inputs are on the GPU, in each contender's own form, before the clock starts.
+Every timed call has new lengths. Inputs are on the GPU, in each contender's own form, beforehand.
 """
 
 import argparse

@@ -34,7 +34,7 @@ _POOL |= {
 HEADER = {"launch": 0, "task": 1, "scratch": 2, "stride": 3, "pool": 4, "table": 5, "launches": 6, "final": 7}
 
 SPINS = 1 << 15  # about half a millisecond: enough to stay awake between two programs of a loop
-YIELDS = 1 << 9  # spins after which a worker offers its core to any thread that has none
+YIELDS = 1 << 11  # spins after which a worker offers its core to any thread that has none
 PARALLEL_WORK = 200_000.0  # a few microseconds
 SLICE_WORK = 2.0**30  # for each thread: a fraction of a second, after which Python gets to see signals
 
