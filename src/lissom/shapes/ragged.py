@@ -82,7 +82,7 @@ class Ragged(RaggedSize):
         self._offsets: Table | None = None
         if starts is not None and rows and not starts.item(0):
             self._offsets = offsets = np.empty(rows + 2, np.int64)
-            offsets[:-1], offsets[-1] = starts, self.total
+            offsets[:-1], offsets[-1] = starts, starts[-1]
         self.on_device: dict[Any, Any] = {}  # the tables below, as back ends hold them
         memo.charge(self.rows)
 
