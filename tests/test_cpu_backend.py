@@ -121,3 +121,27 @@ print(len(sizes), min(sizes + [len(other.compile(threads.source(other)))]))
 """
     *_, kernels, smallest = run(also_compile)
     assert int(kernels) > 4 and int(smallest) > 0
+
+
+@pytest.mark.parametrize("columns", [0, 2, 17, 40, 80])
+def test_narrow_products_and_their_gradients(columns):
+    x, w = torch.randn(101, 19, requires_grad=True), torch.randn(19, columns, requires_grad=True)
+    mine = [ours(part.detach()).requires_grad_() for part in (x, w)]
+    with ls.static_shapes():
+        result = mine[0] @ mine[1]
+        assert_matches(result.detach(), x @ w)
+        gradients = ls.autograd.grad(result.sin().sum(), mine)
+        for actual, expected in zip(gradients, torch.autograd.grad((x @ w).sin().sum(), (x, w)), strict=True):
+            assert_matches(actual, expected, 1e-4)
+
+
+@pytest.mark.parametrize("step", [2, 3, 4])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+def test_near_strides(step, dtype):
+    for count in (1, 15 * step + 1, 40 * step + 2):
+        x = torch.arange(count).to(dtype)
+        assert_matches(ours(x)[::step] + 1, x[::step] + 1)
+        assert_matches(ours(x)[::step].sum(), x[::step].sum())
+        assert_matches(
+            ls.nn.functional.pad(ours(x)[::step], (3, 2)), torch.nn.functional.pad(x[::step], (3, 2))
+        )

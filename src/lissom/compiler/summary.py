@@ -96,10 +96,10 @@ def _operations(node: Node, spell: Spelling) -> Iterator[str]:
         a, b = node.inputs
         ways = ((node, a.shape[-1]), (a, node.shape[-1]), (b, node.shape[-2]))
         part, size = next((way for way in ways if not sizes.is_ragged(way[1])), ways[0])
-        yield f"2*{spell(part.type.numel)}*{spell(getattr(size, 'longest', size))}"
+        yield f"2*{spell(part.type.numel)}*{spell(sizes.longest(size))}"
     elif name in ("attend", "mix"):
         width = node.shape[-1]
-        yield f"2*{spell(node.inputs[0].type.numel)}*{spell(getattr(width, 'longest', width))}"
+        yield f"2*{spell(node.inputs[0].type.numel)}*{spell(sizes.longest(width))}"
     elif name in ("reduce", "scan", "order", "log_total"):
         yield spell(node.inputs[0].type.numel)
 

@@ -130,11 +130,6 @@ def wrap_in_format(node: Node, format: formats.memory_format, like: Tensor | Non
     return wrap(node) if node.type.ragged else wrap_strided(node, steps)
 
 
-def wrap_in_order(node: Node, order: tuple[int, ...]) -> Tensor:
-    """A new tensor whose dimensions lie in memory in this order, outermost first."""
-    return wrap(node) if node.type.ragged else wrap_strided(node, strides.dense_strides(node.shape, order))
-
-
 def wrap_strided(node: Node, steps: Strides) -> Tensor:
     """A new dense tensor with these strides, which leave no gaps."""
     if node.type.unsettled and same_shape(steps, strides.dense_strides(node.shape)):

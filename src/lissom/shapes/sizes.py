@@ -63,11 +63,6 @@ def at_least(a: Int, b: Int) -> bool:
     return algebra.never_negative(difference) or _owner(difference).decide(difference, ">=")
 
 
-def differ(a: Int, b: Int) -> bool:
-    difference = a - b
-    return difference != 0 if isinstance(difference, int) else not _owner(difference).decide(difference, "==")
-
-
 def is_ragged(size: Dim) -> bool:
     return isinstance(size, RaggedSize)
 
