@@ -176,7 +176,6 @@ def encoder_peers(model, trains):
             "hand-packed, compiled": (stepped(compiled), flat),
             "hand-packed": (stepped(packed), flat),
             "padded": (stepped(padded), boxes),
-            "jagged": (stepped(jagged), nested),
         }
         return (
             forms if trains else forms | {"hand-packed, compiled, CUDA graphs": with_graphs(compiled, flat)}
