@@ -177,9 +177,10 @@ def encoder_peers(model, trains):
             "hand-packed": (stepped(packed), flat),
             "padded": (stepped(padded), boxes),
         }
-        return (
-            forms if trains else forms | {"hand-packed, compiled, CUDA graphs": with_graphs(compiled, flat)}
-        )
+        if not trains:
+            forms["hand-packed, compiled, CUDA graphs"] = with_graphs(compiled, flat)
+            forms["jagged"] = jagged, nested
+        return forms
 
     return peers
 

@@ -197,6 +197,11 @@ class Drawing:
             > 100 * MOST_ELEMENTS
         ):
             return False
+        # PyTorch's attention reads past mismatched operands, and its softmax takes integers if there are none.
+        if "attention" in form and len({str([s[:-1] for s in self.shapes(name)]) for name in operands}) > 1:
+            return False
+        if "softmax" in form and not all(self.sample(name).is_floating_point() for name in operands):
+            return False
         rough = operands & self.rough
         if "JUMPING" in kind and x in rough:
             return False
@@ -219,6 +224,9 @@ class Drawing:
         if not (leaves and (results := [name for name in tracked if name not in leaves])):
             return False
         y, result = self.recent(results), self.name()
+        # The gradient through a tensor that was wholly overwritten is zeros, which have no history here.
+        if not self.mine[0][y].requires_grad and any(x.endswith(", True)") for x in self.lines):
+            return False
         if rng.random() < 0.3:
             changed = rng.sample(leaves, min(len(leaves), rng.randint(1, 2)))
             line = f"descend({y}, {', '.join(changed)})"

@@ -147,7 +147,7 @@ lib.minimum({x}, {y})
 {x}.detach().topk(1, {d}).values
 {x}.cummax({d}).values
 {x}.detach().topk(2, {d}, largest=False).values
-{x}.detach().median({d}).values
+{x}.detach().clone().median({d}).values
 F.max_pool1d({x}.transpose(-1, -2), 2, {n})
 !{x}.max()
 """
