@@ -6,6 +6,27 @@ from fuzz_cases import MODES, Case, check
 from fuzz_drawing import draw
 
 FOUND = {
+    "a selection from a selection, whose size is read first": Case(
+        """
+        v0 = dense(a, b, c)
+        v2 = (v0 * 2).long().unique()
+        v4 = v2[v2 > 0.5]
+        v5 = v0[v0 < 1]
+        v6 = v5[v5 > 0]
+        return v4, v6
+        """,
+        ((3, 1, 3, (3,)), (4, 2, 3, (3,))),
+    ),
+    "equally long ragged rows written into part of a dense tensor": Case(
+        """
+        v0 = per_row(1)
+        v1 = ragged()
+        v3 = v1.narrow(1, 0, 1)
+        v0[:, :2] = v3[:, :2] * 2
+        return
+        """,
+        ((3, 1, 3, (1, 2)),),
+    ),
     "a reduction of a selection from a view that flattens to its base": Case(
         """
         v1 = dense(b)

@@ -230,3 +230,21 @@ def test_a_long_chain_of_filters():
     for limit in range(300):
         x = x[x > limit]
     assert (x.sum().item(), len(x)) == (sum(range(300, 400)), 100)
+
+
+@pytest.mark.parametrize("first", ["x[x < 1]", "(x * 2).long().unique()", "x.view(4, 5)[x[:4] > -1]"])
+@pytest.mark.parametrize("read", ["pass", "int(z.numel())", "len(y)", "z.sum().item()", "y.tolist()"])
+def test_selections_from_selections_whatever_is_read_first(first, read):
+    x = torch.randn(20)
+    for second in (
+        "y[y > 0]",
+        "y[y > 0][1:] * 2",
+        "(y > 0).nonzero()",
+        "y.unique()",
+        "y[y > 0][y[y > 0] < 2]",
+    ):
+        mine, theirs = {"x": ours(x)}, {"x": x}
+        with ls.backend("reference"):
+            for names in (mine, theirs):
+                exec(f"y = {first}; z = {second}; {read}", names)
+            assert_matches(mine["z"], theirs["z"])

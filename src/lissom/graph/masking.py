@@ -177,6 +177,8 @@ def _masked(recipe: Recipe, _: Shape, mask: Node, *others: Node) -> Node:
 
     done = {node: node for node in (mask, *others)}
     result = _follow(recipe, (mask, *others), step)
+    if mentions(result.shape):  # it is itself a selection, whose size happens to be known by now
+        raise _NeedsSelection
     for node in topological([result], done):
         done[node] = unselected(node, [done[source] for source in node.inputs])
     return done[result]

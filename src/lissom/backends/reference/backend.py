@@ -203,8 +203,9 @@ class _Run:
 
     def _spread(self, value: Any, shape: Shape) -> Any:
         """`value` broadcast to `shape`, then packed."""
-        if not sizes.ragged_dims(shape):
-            return np.broadcast_to(value, shape).reshape(-1)
+        if not sizes.ragged_dims(shape):  # a ragged value fits if its rows are equally long
+            whole = np.concatenate(value or [np.zeros(shape)]) if isinstance(value, list) else value
+            return np.broadcast_to(whole, shape).reshape(-1)
         rows = enumerate(row_shapes(shape))
         return packed(
             [np.broadcast_to(self.row(value, row, len(shape)), sizes) for row, sizes in rows], shape
