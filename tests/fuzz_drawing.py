@@ -197,7 +197,7 @@ class Drawing:
             > 100 * MOST_ELEMENTS
         ):
             return False
-        # PyTorch's attention reads past mismatched operands, and its softmax takes integers if there are none.
+        # PyTorch's attention takes mismatched operands, and its softmax an empty tensor of integers.
         if "attention" in form and len({str([s[:-1] for s in self.shapes(name)]) for name in operands}) > 1:
             return False
         if "softmax" in form and not all(self.sample(name).is_floating_point() for name in operands):
