@@ -22,8 +22,7 @@ Dims = tuple[int, ...]
 
 def parse_dims(x: Tensor, dim: Any) -> Dims:
     """Sorted dimensions from the front. None, or an empty list, means all."""
-    if not isinstance(x, Tensor):
-        check_tensor("a reduction", x)
+    check_tensor("a reduction", x)
     rank = len(x._type.shape)
     if type(dim) is int and -rank <= dim < rank:
         return (dim % rank,)
@@ -48,8 +47,7 @@ def refuse_complex(name: str, x: Tensor, error: type[Exception] = NotImplemented
 
 
 def _check_arguments(name: str, x: Tensor, dtype: Any) -> None:
-    if not isinstance(x, Tensor):
-        check_tensor(name, x)
+    check_tensor(name, x)
     if not (dtype is None or isinstance(dtype, dtypes.dtype)):
         raise TypeError(f"{name}(): dtype must be a lissom.dtype, not {type(dtype).__name__}")
 

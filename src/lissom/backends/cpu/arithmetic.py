@@ -172,15 +172,10 @@ class Arithmetic(Builder):
         """The lanes of `x` combined into one, as a tree."""
         while x.lanes > 1:
             half = x.lanes // 2
-            parts = []
-            for first in (0, half):
-                picks = f"<{half} x i32> <{', '.join(f'i32 {first + lane}' for lane in range(half))}>"
-                take = (
-                    f"shufflevector {x}, {x.type} poison, {picks}"
-                    if half > 1
-                    else f"extractelement {x}, i64 {first}"
-                )
-                parts.append(Value(self.op(take), x.dtype, half))
+            if half > 1:
+                parts = [self.shuffle(x, x, range(first, first + half)) for first in (0, half)]
+            else:
+                parts = [Value(self.op(f"extractelement {x}, i64 {lane}"), x.dtype) for lane in (0, 1)]
             x = self.apply(how, *parts)
         return x
 
