@@ -30,6 +30,26 @@ print("clean")
     assert (child.returncode, child.stdout.strip()) == (0, "clean"), child.stderr[-2000:]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on where Linux puts new mappings")
+def test_a_kernel_finds_its_constants_in_a_fragmented_address_space():
+    script = """
+import ctypes, mmap
+import lissom as ls
+ls.ones(2).sum().item()
+libc, size = ctypes.CDLL(None), ctypes.c_size_t
+libc.mmap.restype = size
+reserve = lambda nbytes: libc.mmap(None, size(nbytes), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, size(0))
+base = reserve(16 * (3 << 30))
+while reserve(mmap.PAGESIZE) > base:
+    pass
+for hole in range(1, 16):  # the next pages to be mapped lie 3 GB apart
+    libc.munmap(size(base + hole * (3 << 30)), size(mmap.PAGESIZE))
+print(round(ls.tensor([1.0] * 40).exp().sum().item()))
+"""
+    child = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=200)
+    assert (child.returncode, child.stdout.strip()) == (0, "109"), child.stderr[-2000:]
+
+
 @pytest.mark.skipif(not os.environ.get("LISSOM_TEST_HUGE"), reason="needs 7 GB of memory")
 def test_more_elements_than_32_bits_can_count():
     x = (ls.arange(HUGE) % 7).to(ls.uint8)

@@ -11,6 +11,7 @@ import faulthandler
 import importlib.util
 import os
 import sys
+import time
 from datetime import timedelta
 from typing import Any
 
@@ -82,6 +83,7 @@ class Group:
                 report(*error)
                 sys.stdout.flush()
                 sys.stderr.flush()
+                time.sleep(1)  # on an abort, the launcher drops what it has not yet passed on
             finally:
                 self.mpi.COMM_WORLD.Abort(1)
 

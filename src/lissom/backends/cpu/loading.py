@@ -30,7 +30,8 @@ class _Generation:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         self.handles: list[Any] = []  # the JIT, then its libraries, each of which keeps it alive
-        self.jit = self._keep(llvm.create_lljit_compiler())
+        # LLVM's older linker maps code and constants apart, and aborts if they land over 2 GB apart.
+        self.jit = self._keep(llvm.create_lljit_compiler(use_jit_link=True))
         self.users: weakref.WeakSet[Code] = weakref.WeakSet()
         self.count = 0
 
