@@ -3,6 +3,7 @@
 Each function gives the contenders by name. Making their inputs is not timed.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -99,9 +100,13 @@ def _project(x, weight, scorer):
     return h, (h * scorer[0]).sum(-1), (h * scorer[1]).sum(-1)
 
 
+def _one_node(own, theirs, h):
+    return (TF.leaky_relu(own + theirs, 0.2).softmax(0).unsqueeze(-1) * h).sum(0)
+
+
 def graph(lengths, neighbours):
-    """The layer of Veličković and others (2018), and the gradients of its input and parameters. Padded rows
-    would take gigabytes and a loop over the nodes seconds, so those forms are left out."""
+    """The layer of Veličković and others (2018), and the gradients of its input and parameters. The padded
+    form takes about 10 GB."""
     count, centres = len(lengths), np.arange(len(lengths)).repeat(lengths)
     arrays = (
         _noise(count, GRAPH_WIDTH),
@@ -113,11 +118,35 @@ def graph(lengths, neighbours):
         *map(torch.tensor, (centres, neighbours, lengths)),
     )
     starts = counts.cumsum(0) - counts
+    bounds = {"min_seqlen": int(lengths.min()), "max_seqlen": int(lengths.max())}
+    (table, real), offsets = _padded(others, lengths), TF.pad(counts.cumsum(0), (1, 0))
 
     def in_lissom(*leaves):
         h, own, theirs = _project(*leaves)
         weights = F.leaky_relu(own.unsqueeze(1) + theirs[index], 0.2).softmax(1)
         return (weights.unsqueeze(-1) * h[index]).sum(1).square().sum()
+
+    def with_padding(*leaves):
+        h, own, theirs = _project(*leaves)
+        scores = TF.leaky_relu(own.unsqueeze(1) + TF.embedding(table, theirs), 0.2)
+        weights = scores.masked_fill(~real[..., None], -torch.inf).softmax(1)
+        return (weights.unsqueeze(-1) * h[table]).sum(1).square().sum()
+
+    def with_a_loop(one_node, *leaves):
+        h, own, theirs = _project(*leaves)
+        nodes = zip(
+            own, *(x.index_select(0, others).split(lengths.tolist()) for x in (theirs, h)), strict=True
+        )
+        return torch.stack([one_node(*node) for node in nodes]).square().sum()
+
+    def with_jagged(*leaves):
+        h, own, theirs = _project(*leaves)
+        scores = TF.leaky_relu(own.index_select(0, rows) + theirs.index_select(0, others), 0.2)
+        weights = in_rows(scores).softmax(1).values()
+        return in_rows((weights[..., None] * h.index_select(0, others)).flatten(1)).sum(1).square().sum()
+
+    def in_rows(values):
+        return torch.nested.nested_tensor_from_jagged(values, offsets, **bounds)
 
     def edge_weights(own, theirs):
         scores = TF.leaky_relu(own.index_select(0, rows) + theirs.index_select(0, others), 0.2)
@@ -170,11 +199,15 @@ def graph(lengths, neighbours):
 
         return Contender(step, function, flat, library is torch)
 
+    looping = learning(torch, with_a_loop)  # only the loop's body is compiled
     return {
         "Lissom": learning(ls, in_lissom),
         "index_add": learning(torch, with_index_add),
         "segment_reduce": learning(torch, with_segment_reduce),
         "embedding_bag": learning(torch, with_bags),
+        "padded": learning(torch, with_padding),
+        "looped": Contender(lambda f: looping.around(functools.partial(with_a_loop, f)), _one_node, flat),
+        "jagged": learning(torch, with_jagged),
         "JAX": _jitted(jax.grad(in_jax, (0, 1, 2)), *arrays, centres, neighbours)._replace(packed=flat),
     }
 

@@ -1,8 +1,9 @@
-"""Seeded programs run on both back ends and in PyTorch, each for several sets of sizes.
+"""Seeded programs run on both back ends, under `ls.compile` and in PyTorch, each for several sets of sizes.
 
 `LISSOM_TEST_PROGRAMS=2000` runs more of them.
 """
 
+import functools
 import os
 import random
 
@@ -13,12 +14,29 @@ from oracle import assert_matches, ours
 import lissom as ls
 
 COUNT = int(os.environ.get("LISSOM_TEST_PROGRAMS", 60))
-FUNCTIONAL = {torch: torch.nn.functional, ls: ls.nn.functional}
+
+
+class Draws:
+    """Seeded choices in plain Python, which a trace can follow."""
+
+    def __init__(self, seed):
+        self.state = seed
+
+    def random(self):
+        self.state = ((self.state ^ self.state >> 29) * 6364136223846793005 + 1442695040888963407) % 2**64
+        return (self.state >> 11) / 2**53
+
+    def randrange(self, stop):
+        return int(self.random() * stop)
+
+    def choice(self, options):
+        return options[self.randrange(len(options))]
 
 
 def noise(lib, rng, *shape):
-    values = torch.randn(shape, generator=torch.Generator().manual_seed(rng.randrange(1000)))
-    return values if lib is torch else ours(values)
+    count = shape[0] * (shape[1] if shape[1:] else 1)
+    numbers = (lib.arange(count) + rng.randrange(1000)) ** 2 * 7919 % 1009
+    return (numbers / 300 - 1.7).reshape(shape)
 
 
 def window(rng):
@@ -26,7 +44,7 @@ def window(rng):
 
 
 def elementwise(lib, rng, x, earlier):
-    F, number = FUNCTIONAL[lib], rng.uniform(-2, 2)
+    F, number = lib.nn.functional, rng.random() * 4 - 2
     return rng.choice(
         [
             lambda: x * number + 1,
@@ -57,7 +75,7 @@ def along(lib, rng, x, dim):
 
 
 def on_features(lib, rng, x):
-    F, width, new = FUNCTIONAL[lib], x.shape[-1], rng.choice([1, 3, 16, 24, 70])
+    F, width, new = lib.nn.functional, x.shape[-1], rng.choice([1, 3, 16, 24, 70])
     return rng.choice(
         [
             lambda: F.linear(x, noise(lib, rng, new, width) / (width + 1), noise(lib, rng, new)),
@@ -76,14 +94,14 @@ def attention(lib, rng, x):
     if rng.random() < 0.3:
         mixed = (q @ k.transpose(-1, -2)).softmax(-1) @ v
     else:
-        mixed = FUNCTIONAL[lib].scaled_dot_product_attention(q, k, v, is_causal=rng.random() < 0.5)
+        mixed = lib.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=rng.random() < 0.5)
     return mixed.transpose(1, 2).flatten(2)
 
 
 def ragged_program(lib, seed, x, per_row):
     """`x` is ragged, or in PyTorch one row of it. No choice here depends on the lengths."""
-    rng, kept, earlier = random.Random(seed), [], x
-    for _ in range(rng.randint(2, 7)):
+    rng, kept, earlier = Draws(seed), [], x
+    for _ in range(2 + rng.randrange(6)):
         kind = rng.randrange(8)
         if kind < 2:
             x, earlier = elementwise(lib, rng, x, earlier), x
@@ -104,8 +122,8 @@ def ragged_program(lib, seed, x, per_row):
 
 
 def dense_program(lib, seed, x):
-    rng, kept, earlier = random.Random(seed), [], x
-    for _ in range(rng.randint(2, 8)):
+    rng, kept, earlier = Draws(seed), [], x
+    for _ in range(2 + rng.randrange(7)):
         kind, dim = rng.randrange(9), rng.randrange(3)
         if kind < 2:
             x, earlier = elementwise(lib, rng, x, earlier), x
@@ -114,7 +132,7 @@ def dense_program(lib, seed, x):
         elif kind == 3:
             x = earlier = on_features(lib, rng, x)
         elif kind == 4:
-            x = earlier = x.permute(rng.sample(range(3), 3))
+            x = earlier = x.permute(rng.choice([(0, 2, 1), (1, 0, 2), (1, 2, 0), (2, 0, 1), (2, 1, 0)]))
         elif kind == 5:
             a, b, c = x.shape
             x = earlier = x.reshape(rng.choice([(a * b, 1, c), (a, b * c, 1), (b, a, c), (1, c, a * b)]))
@@ -129,9 +147,20 @@ def dense_program(lib, seed, x):
     return [x, *kept]
 
 
-def read_somehow(results, seed):
-    if seed % 2:
-        ls.sync(*results)
+def ways(program, seed):
+    """A function that gives the program's results in each way of running it."""
+    plain = functools.partial(program, ls, seed)
+    compiled = ls.compile(lambda *args: program(ls, seed, *args))
+
+    def results(*args):
+        for backend, function in (("llvm", plain), ("reference", plain), ("llvm", compiled)):
+            with ls.backend(backend):
+                outputs = function(*map(ours, args))
+                if seed % 2:
+                    ls.sync(*outputs)
+                yield outputs
+        assert not compiled.fallback
+
     return results
 
 
@@ -139,7 +168,7 @@ def read_somehow(results, seed):
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_ragged_programs(seed):
     rng = random.Random(-seed)
-    width = rng.choice([1, 4, 6, 18, 64])
+    width, run = rng.choice([1, 4, 6, 18, 64]), ways(ragged_program, seed)
     for lengths in ([rng.choice([0, 1, 2, 7, 17, 130]) for _ in range(count)] for count in (5, 1, 3)):
         rows, scales = [torch.randn(1, length, width) for length in lengths], torch.randn(len(lengths), 1, 1)
         expected = zip(
@@ -147,25 +176,20 @@ def test_ragged_programs(seed):
             strict=True,
         )
         expected = list(map(list, expected))
-        for backend in ("llvm", "reference"):
-            with ls.backend(backend):
-                results = read_somehow(ragged_program(ls, seed, ours(rows), ours(scales)), seed)
-                for actual, wanted in zip(results, expected, strict=True):
-                    assert_matches(actual, wanted if actual.is_nested else torch.cat(wanted), 2e-4)
+        for results in run(rows, scales):
+            for actual, wanted in zip(results, expected, strict=True):
+                assert_matches(actual, wanted if actual.is_nested else torch.cat(wanted), 2e-4)
 
 
 @pytest.mark.filterwarnings("ignore:var")
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_dense_programs(seed):
-    rng = random.Random(-seed)
+    rng, run = random.Random(-seed), ways(dense_program, seed)
     for _ in range(3):
         x = torch.randn(
             rng.choice([0, 1, 2, 5, 33]), rng.choice([1, 3, 8, 101]), rng.choice([1, 6, 6, 64, 67])
         )
         expected = dense_program(torch, seed, x)
-        for backend in ("llvm", "reference"):
-            with ls.backend(backend):
-                for actual, wanted in zip(
-                    read_somehow(dense_program(ls, seed, ours(x)), seed), expected, strict=True
-                ):
-                    assert_matches(actual, wanted, 2e-4)
+        for results in run(x):
+            for actual, wanted in zip(results, expected, strict=True):
+                assert_matches(actual, wanted, 2e-4)

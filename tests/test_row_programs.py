@@ -46,14 +46,21 @@ def draw_rows(rng, depth, lengths, numbers):
     return [draw_rows(rng, depth - 1, lengths, numbers) if depth else next(numbers) for _ in range(count)]
 
 
-def check(seed):
+def check(seed, compiled):
     rng = random.Random(seed)
     depth, steps = rng.choice([1, 2, 2, 3]), []
     for _ in range(rng.randint(1, 3)):
         steps.append(draw_step(rng, depth + 1 + sum(step[1] for step in steps)))
+
+    def chain(x):
+        for step in steps:
+            x = step[2](x)
+        return x
+
+    chain = ls.compile(chain, disable=not compiled)
     for lengths in rng.sample([[1], [2], [2, 3, 4], [0, 1, 3], [1, 2]], 3):
         rows = picked = draw_rows(rng, depth, lengths, itertools.count(1))
-        base = x = ls.nested.nested_tensor(rows, dtype=ls.float32, depth=depth, requires_grad=True)
+        base = ls.nested.nested_tensor(rows, dtype=ls.float32, depth=depth, requires_grad=True)
         try:
             for dim, _, _, change in steps:
                 picked = at(picked, dim, change)
@@ -61,9 +68,10 @@ def check(seed):
             continue
         if not flat(picked):  # a dimension that is dense and empty refuses any index
             continue
-        for step in steps:
-            x = step[2](x)
+        x = chain(base)
         assert x.tolist() == picked
+        if compiled and chain.fallback:  # rows that a list picks have their lengths worked out at once
+            assert "reads a tensor's values" in chain.fallback
         (x * x).sum().backward()
         assert flat(base.grad.tolist()) == [2 * number * flat(picked).count(number) for number in flat(rows)]
         if x.is_alias_of(base):
@@ -73,11 +81,13 @@ def check(seed):
 
 @pytest.mark.filterwarnings("ignore:this line has compiled")
 @pytest.mark.parametrize(("backend", "seeds"), [("llvm", range(6)), ("reference", range(6, 60))])
-def test_chains_of_views(backend, seeds):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_chains_of_views(backend, seeds, compiled):
     with ls.backend(backend):
         for seed in seeds:
-            check(seed)
+            check(seed, compiled)
 
 
 if __name__ == "__main__":
-    test_chains_of_views(sys.argv[2], range(int(sys.argv[1])))
+    for compiled in (False, True):
+        test_chains_of_views(sys.argv[2], range(int(sys.argv[1])), compiled)

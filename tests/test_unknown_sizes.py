@@ -67,6 +67,61 @@ def test_later_ops_record_without_running(name):
         assert all(type(size) is int for size in result.shape)
 
 
+@pytest.mark.parametrize("name", LATER_OPS)
+def test_a_replay_calls_its_programs_and_records_nothing(name):
+    op = LATER_OPS[name]
+    compiled = ls.compile(lambda x, mask: op(ls, x, mask))
+
+    def check(rows, share):
+        x, mask = torch.randn(rows, 3), torch.rand(rows) < share
+        result = compiled(ours(x), ours(mask))
+        assert not result.is_lazy and not compiled.replays[0].lazy
+        assert_matches(result, op(torch, x, mask))
+
+    for rows in (17, 20, 31):
+        check(rows, 0.5)
+    traces = compiled.traces
+    with no_compilation():
+        check(50, 0.3), check(9, 1)
+    assert compiled.traces == traces
+    check(8, 0), check(1, 1)
+
+
+def test_a_replayed_step_that_counts_twice():
+    def step(weight, x):
+        hidden = (x @ weight).tanh()
+        kept = hidden[hidden[:, 0] > 0]
+        loss = kept[kept[:, 1] > 0].cumsum(0).square().sum()
+        loss.backward()
+        weight.detach().sub_(weight.grad / 100)
+        weight.grad = None
+        return loss.detach(), kept.detach(), kept.shape[0] * 2
+
+    theirs, compiled = torch.randn(3, 2, requires_grad=True), ls.compile(step)
+    weight = ours(theirs).requires_grad_()
+    for rows in (20, 31, 2, 45, 0, 9):
+        x = torch.randn(rows, 3)
+        (*actual, size), (*expected, wanted) = compiled(weight, ours(x)), step(theirs, x)
+        assert size == wanted and not actual[0].is_lazy
+        for pair in zip([*actual, weight], [*expected, theirs], strict=True):
+            assert_matches(*pair)
+    assert len(ls.explain(compiled).programs) == 3
+
+
+def test_a_replay_whose_count_fails_spoils_only_what_needs_it():
+    @ls.compile
+    def pick(x, index, total):
+        total += 1
+        return x[x[index] > 0].cumsum(0)
+
+    x, total = ls.tensor([1.0, -2, 3]), ls.zeros(())
+    for _ in range(2):
+        assert pick(x, ls.tensor([0, 2, 1]), total).tolist() == [1, -1]
+        with pytest.raises(IndexError, match="index 7"):
+            pick(x, ls.tensor([0, 7, 1]), total).tolist()
+    assert total.item() == 4 and pick.traces == 1
+
+
 def test_updating_a_selection_runs_nothing():
     x = ls.tensor([1.0, -2, 3])
     with nothing_runs():

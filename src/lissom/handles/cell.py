@@ -79,6 +79,11 @@ def host_array(node: Node, view: View | None = None) -> NDArray[Any]:
     return np.ndarray(view.type.shape, dtype, memory, view.offset * dtype.itemsize, steps)
 
 
+def read_count(node: Node) -> int:
+    """The value of a 0-d int64 node."""
+    return BACKENDS[node.type.device].download(read(node)).view(np.int64).item(0)
+
+
 class Cell:
     """Holds the current value of a base tensor, whose elements in storage order are the storage. A write puts
     a new node here, so earlier readers keep the earlier value.

@@ -91,7 +91,7 @@ def _of_tensors(tensors: Sequence[Tensor]) -> Explanation:
 
 def _programs(replay: Replay) -> list[Outline]:
     if not replay.lazy:
-        return [with_lines(program.outline, walk) for walk, program in replay.programs[:1]]
+        return [with_lines(call.program.outline, call.walk) for call, *_ in replay.stages if call.program]
     roots = [node for node in dict.fromkeys(replay.roots()) if node.op is not LEAF]
     nodes = topological(roots)[::-1]
     if all(node.sig.token != UNSETTLED for node in nodes) and len({node.type.device for node in roots}) == 1:
@@ -117,7 +117,8 @@ def _of_function(function: Compiled) -> Explanation:
         notes.append(f"a replay leaves its results lazy, as {replay.lazy}")
     outlines = _programs(replay)
     # A size that is built into a program can change without a new trace.
-    return Explanation(notes, outlines, "" if replay.programs[1:] else function.cause or "")
+    rebuilt = any(calls[1:] for calls in replay.stages)
+    return Explanation(notes, outlines, "" if rebuilt else function.cause or "")
 
 
 def explain(*subjects: Any) -> Explanation:

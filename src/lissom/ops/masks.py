@@ -9,7 +9,7 @@ from lissom.graph import layout, masking
 from lissom.graph.layout import Result, iota, size
 from lissom.graph.node import Node, Op, Type
 from lissom.graph.reductions import checked
-from lissom.handles.cell import host_array
+from lissom.handles.cell import read_count
 from lissom.handles.recording import operand, record
 from lissom.handles.tensor import Tensor, wrap
 from lissom.ops import row_masks
@@ -30,7 +30,7 @@ def unknown_size(node: Node, source: Node | None = None, most: Dim = None) -> Di
     bound = most if type(most) is int else None
     if script_among(most) and most <= _MODEST:  # one guard, which spares later checks the count
         bound = _MODEST
-    return Count(source or node, node, lambda count: int(host_array(count)), bound).size
+    return Count(source or node, node, read_count, bound).size
 
 
 def _count(mask: Node) -> Dim:

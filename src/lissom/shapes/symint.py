@@ -43,12 +43,14 @@ class Count:
         return Unknown(self.symbol.poly, frozenset((self,)))
 
     def compute(self) -> int:
-        node, source = self.node, self.source
-        if self.value is None:
-            self.value = self.fetch(node)
-            memo.WAITING.pop(id(source), None)
-            self.node = self.source = None
-        return self.value
+        node = self.node  # another thread may resolve it at any moment
+        return self.resolve(self.fetch(node)) if self.value is None else self.value
+
+    def resolve(self, value: int) -> int:
+        self.value = value
+        memo.WAITING.pop(id(self.source), None)
+        self.node = self.source = None
+        return value
 
 
 class SymInt:

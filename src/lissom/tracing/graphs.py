@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from lissom.backends.generated import define
 from lissom.graph.node import (
@@ -23,7 +24,7 @@ from lissom.shapes.symint import Count, SymInt, is_counted, sym_max, sym_min
 from lissom.tracing.tensors import Store, value_of
 from lissom.tracing.trace import Key, Trace
 
-VARIABLE = re.compile(r"\b[sv]\d+\b")  # a number or a ragged size of a script
+VARIABLE = re.compile(r"\b[svc]\d+\b")  # a number, a ragged size or a count of a script
 
 
 class CannotReplay(Exception):
@@ -93,10 +94,20 @@ def _node_source(trace: Trace, node: Node, inputs: list[str]) -> str:
     return f"Node({step}, ({''.join(name + ', ' for name in inputs)}), {script.constant(node.data)})"
 
 
+class Recorded(NamedTuple):
+    """A template's graph for some sizes."""
+
+    roots: list[Any]
+    nodes: list[Node]  # by their places, the leaves first
+    places: dict[Node, int]
+    counts: list[Count]
+    counted: list[Node]  # the node of each count
+
+
 class Template:
     """A trace's graph as Python. It holds no node of the trace, but for constants.
 
-    `record(leaves, *numbers)` gives the roots and, if asked, every node, the leaves first. The rest are
+    `record(leaves, *numbers)` gives the roots and, if asked, the nodes and the counts. The rest are
     expressions in a replay's variables, and those of nodes are listed by the nodes' places.
     """
 
@@ -110,30 +121,44 @@ class Template:
         self.leaves = [_leaf_source(trace, node, stores.get(node)) for node in inputs]
         # How many holders of each leaf will let go of it. A cell that gets another value is one.
         self.released = [int(node in stores and stores[node].is_written) for node in inputs]
-        for node in given.intersection(kept):
-            self.released[inputs.index(node)] = -1
         places = {id(root): place for place, root in enumerate(roots)}
         self.written = [places[id(store.cell.node)] for store in stores.values() if store.is_written]
 
         names, lines = {node: f"leaves[{number}]" for number, node in enumerate(inputs)}, []
+        self.counts: list[str] = []
         for node in order:
             if type(node) is Count:
                 node.symbol.name = name = script.fresh("c")
+                self.counts.append(name)
                 most, source = node.symbol.extent and node.symbol.extent - 1, names[node.node]
-                text = f"Count({source}, {source}, {script.constant(node.fetch)}, {most}).size"
+                text = f"(of_{name} := Count({source}, {source}, {script.constant(node.fetch)}, {most})).size"
             else:
                 text = _node_source(trace, node, [names[source] for source in node.inputs])
                 name = names[node] = f"n{len(names)}"
             lines.append(f"{name} = {text}")
-        results = [names[root] if type(root) is Node else script.source(root) for root in roots]
-        lines.append(f"return [{', '.join(results)}], every and [{', '.join(names.values())}]")
+        self.results = [names[root] if type(root) is Node else script.source(root) for root in roots]
+        every = f"[{', '.join(names.values())}], [{', '.join(f'of_{name}' for name in self.counts)}]"
+        lines.append(f"return [{', '.join(self.results)}], every and ({every})")
 
-        stored = given.union(kept)
-        self.sizes = [list(map(script.source, x.shape if x in given else x.sig.sizes)) for x in names]
-        self.shapes = [script.source(node.shape) if node in stored else "" for node in names]
+        self.released += [0] * (len(names) - len(inputs))
+        for place, node in enumerate(names):
+            if id(node) in places:
+                self.released[place] = -1
+        stored = names if self.counts else given.union(kept)  # a stage may store any node
+        self.sizes = [list(map(script.source, () if x in given else x.sig.sizes)) for x in names]
+        self.dims = [list(map(script.source, x.shape if x in stored else ())) for x in names]
         self.scalars = [_number_source(trace, node) if node.op is SCALAR else "" for node in names]
-        self.numbers = sorted(set(VARIABLE.findall(" ".join(lines + self.shapes))))
+        mentioned = VARIABLE.findall(" ".join(itertools.chain(lines, *self.dims)))
+        self.numbers = sorted({*mentioned} - {*self.counts})
         self.names = script.names
         helpers = {"Node": Node, "Count": Count, "signature": signature, "operand": operand}
         helpers |= {"min": sym_min, "max": sym_max}
         self.record = define("record", ["leaves", *self.numbers, "every=False"], lines, self.names | helpers)
+
+    def shape(self, place: int) -> str:
+        return f"({''.join(size + ', ' for size in self.dims[place])})"
+
+    def graph(self, *arguments: Any) -> Recorded:
+        roots, (nodes, counts) = self.record(*arguments, True)
+        places = {node: place for place, node in enumerate(nodes)}
+        return Recorded(roots, nodes, places, counts, [count.node for count in counts])

@@ -8,7 +8,7 @@ from typing import Any
 
 from lissom.backends.generated import define
 from lissom.graph.node import Node
-from lissom.runtime.program import Program
+from lissom.tracing.calls import Call
 from lissom.tracing.graphs import CannotReplay, Template
 from lissom.tracing.rebuilding import Rebuilder
 from lissom.tracing.running import Runner
@@ -85,9 +85,9 @@ class Replay:
         return self._runner.lazy
 
     @property
-    def programs(self) -> list[tuple[list[Node], Program]]:
-        """The programs that it calls, newest first, each with a walk whose leaves have no data."""
-        return self._runner.programs
+    def stages(self) -> list[list[Call]]:
+        """For each stage that has a program, its calls, newest first."""
+        return [part.calls for part in self._runner.parts if part.stage.stored and part.calls]
 
     def roots(self) -> list[Node]:
         """The graph for the sizes that were traced. Its leaves have no data."""

@@ -1,0 +1,107 @@
+"""A direct call of the program for one stage of a trace's graph, as generated Python."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from lissom.backends.generated import define
+from lissom.graph.node import LEAF, NEVER, SCALAR, Node, leaf, type_of
+from lissom.graph.symbolic import slot_name
+from lissom.runtime import faults
+from lissom.runtime.causes import SLOT
+from lissom.runtime.devices import BACKENDS
+from lissom.runtime.evaluate import program_for
+from lissom.runtime.lines import with_lines
+from lissom.runtime.program import Program
+from lissom.tracing.graphs import VARIABLE, Recorded, Template
+from lissom.tracing.stages import Stage
+
+_OBVIOUS = re.compile(r"(.+) == \1|\((\w+) is \2 or .*")
+
+
+class Call(NamedTuple):
+    """`run(nodes, cells, *numbers)` gives None if the program's guards do not hold. `nodes` are by the
+    template's places, and `cells` are those that the trace writes.
+
+    A stage that counts adds what it stores to `nodes`, and gives the counts. The last gives the roots.
+    """
+
+    run: Callable[..., Any]
+    walk: list[Node]  # its leaves have no data
+    program: Program | None
+
+
+def direct_call(template: Template, graph: Recorded, stage: Stage, numbers: Sequence[str]) -> Call:
+    """`graph` has had the earlier stages' results put in, and `numbers` name the call's last arguments."""
+    own, stored = graph.places, [graph.nodes[place] for place in stage.stored]
+    walk = list(stored)
+    program = program_for(walk) if walk else None
+    names = template.names | {"leaf": leaf, "type_of": type_of, "backends": BACKENDS}
+
+    formulas: dict[str, str] = {}
+    slots = {}
+    for place, node in enumerate(walk):
+        for dim, text in enumerate((template.dims if node.op is LEAF else template.sizes)[own[node]]):
+            bare = text.strip("()")
+            name = bare if bare.isalnum() else formulas.setdefault(text, f"z{len(formulas)}")
+            slots[slot_name((place, dim))] = name
+
+    def spelled(line: str) -> str:
+        return SLOT.sub(lambda slot: slots[slot[0]], line)
+
+    guards = [f"nodes[{number}].born == {NEVER}" for number in range(len(template.leaves))]
+    if program:
+        guards += [guard for guard in map(spelled, program.guards) if not _OBVIOUS.fullmatch(guard)]
+        guards.append("backends[device] is backend")
+    lines = [f"{name} = {text}" for text, name in formulas.items()]
+    lines += [f"if not ({guard}): return None" for guard in dict.fromkeys(guards)]
+
+    inputs = [node for node in walk if node.op is LEAF]
+    types = {(node.dtype, template.shape(own[node])): f"nodes[{own[node]}].type" for node in inputs}
+    results = {node: f"nodes[{place}]" for node, place in own.items()}
+    for number, node in enumerate(stored):
+        shape, name = template.shape(own[node]), f"type{number}"
+        if not VARIABLE.search(shape):
+            names[name] = node.type
+        elif (node.dtype, shape) in types:
+            name = types[node.dtype, shape]
+        else:
+            names[f"d{name}"], types[node.dtype, shape] = node.dtype, name
+            lines.append(f"{name} = type_of(d{name}, {shape}, device)")
+        results[node] = f"leaf({name}, out{number})"
+
+    if stage.counts:
+        work = [f"nodes[{own[node]}] = {results[node]}" for node in stored]
+        answer = "".join(f"nodes[{own[graph.counted[number]]}], " for number in stage.counts)
+    else:
+        roots = zip(graph.roots, template.results, strict=True)
+        work = [f"made = [{', '.join(results[x] if type(x) is Node else text for x, text in roots)}]"]
+        # The cells get their values with the call, so that an interrupt cannot come between.
+        work += [f"cells[{number}].node = made[{root}]" for number, root in enumerate(template.written)]
+        answer = "made"
+    if program:
+        device = walk[0].type.device
+        names |= program.names | {"device": device, "backend": BACKENDS[device]}
+        names |= {"made_by": with_lines(program.outline, walk), "mark": _marker(program, walk, own)}
+        # Until the last stage nothing is overwritten, as a count may fail.
+        leaves = [(own[x], -1 if stage.counts else template.released[own[x]]) for x in inputs]
+        scalars = [template.scalars[own[node]] for node in walk if node.op is SCALAR]
+        work = list(map(spelled, program.calling(leaves, scalars, work)))
+    run = define("run", ["nodes", "cells", *numbers], [*lines, *work, f"return {answer}"], names)
+    return Call(run, walk, program)
+
+
+def _marker(program: Program, blank: list[Node], own: dict[Node, int]) -> Callable[..., None]:
+    """Passes errors on to the program's results, from its checks and from the leaves of a call."""
+    inputs = {at: own[node] for at, node in enumerate(blank) if node.op is LEAF}
+
+    def mark(nodes: list[Node], buffers: Any, sizes: Any) -> None:
+        walk = blank
+        if faults.SPOILED:
+            program.tracker.causes(blank)  # it is worked out once, and needs the graph's own leaves
+            walk = [nodes[inputs[at]] if at in inputs else node for at, node in enumerate(blank)]
+        program.tracker.mark(walk, buffers, sizes)
+
+    return mark
