@@ -95,7 +95,9 @@ def _split(reduction: Expr, axes: Axes, target: Target) -> tuple[Store, Expr]:
     outer, width = (algebra.product(other.extent for other in part) for part in (kept, beside))
     deeper = value.detail[1].extent if value.kind == "reduce" and not value.detail[1].ragged else 1
     count = algebra.minimum(axis.extent * deeper * width // (4 * target.task), axis.extent * deeper // 64)
-    count = algebra.maximum(algebra.minimum(algebra.minimum(count, axis.extent), target.splits // algebra.maximum(outer, 1)), 1)
+    count = algebra.maximum(
+        algebra.minimum(algebra.minimum(count, axis.extent), target.splits // algebra.maximum(outer, 1)), 1
+    )
     length = algebra.ceildiv(axis.extent, count)
     if not beside and deeper == 1:
         length = algebra.ceildiv(length, 64) * 64  # whole vectors

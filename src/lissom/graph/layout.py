@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -108,6 +109,9 @@ def dense_runs(shape: Shape) -> list[range]:
 
 def _reshape(free: int | None, shape: Shape, x: Type) -> Result:
     ragged = sizes.ragged_dims(shape)
+    is_plain = ragged == x.ragged == (1,) and sizes.PLAIN.issuperset(map(type, shape + x.shape))
+    if is_plain and shape[:2] == x.shape[:2] and math.prod(shape[2:]) == math.prod(x.shape[2:]):
+        return x.dtype, shape  # splitting or merging heads, which each new batch does in every layer
     fits = len(ragged) == len(x.ragged) and (not ragged or sizes.equal(x.shape[0], shape[0]))
     fits = fits and all(sizes.equal(x.shape[a], shape[b]) for a, b in zip(x.ragged, ragged, strict=True))
     for old_run, new_run in zip(dense_runs(x.shape), dense_runs(shape), strict=False):

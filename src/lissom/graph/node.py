@@ -292,13 +292,17 @@ def topological(roots: Iterable[Node], given: Iterable[Node] = ()) -> list[Node]
     """`roots` and their ancestors short of those `given`, each after its inputs."""
     order: list[Node] = []
     seen = set(given)
-    stack = [(root, False) for root in roots][::-1]
-    while stack:
-        node, ready = stack.pop()
-        if ready:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend((source, False) for source in reversed(node.inputs))
-    return order
+    path: list[Any] = []
+    waiting = iter(roots)
+    while True:
+        for node in waiting:
+            if node not in seen:
+                seen.add(node)
+                path += node, waiting
+                waiting = iter(node.inputs)
+                break
+        else:
+            if not path:
+                return order
+            waiting = path.pop()
+            order.append(path.pop())

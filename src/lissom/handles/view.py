@@ -82,12 +82,13 @@ class View:
         return self._contiguous
 
     def then(
-        self, op: Op, attrs: Any, values: Shape, strides: Strides, shift: Any = 0, exact: bool = True
+        self, op: Op, attrs: Any, values: Shape, strides: Strides | None, shift: Any = 0, exact: bool = True
     ) -> View:
-        """This view and one more step, which moves the offset by `shift`."""
+        """This view and one more step, which moves the offset by `shift`. `strides` are None if usual."""
         step = inferred(op, attrs, values, (self.type,))  # the view is remembered whole
         exact = exact and self.exact
         if len(self.steps) >= _MOST_STEPS and exact and not step.type.ragged:
+            strides = strided.dense_strides(step.type.shape) if strides is None else strides
             return self.restrided(step.type.shape, strides, self.offset + shift, step.type.dtype)
         return View(self.root, (*self.steps, step), strides, self.offset + shift, exact, self.flags)
 

@@ -222,6 +222,8 @@ def _reshape(view: View, shape: Shape, always: bool, free: int | None = None) ->
         return flat and _reshape(levels.unpacked(flat, shape), shape, always)
     new = _filled_in(shape, view.type.shape)
     free = shape.index(-1) if -1 in shape else free
+    if view.usual and (sizes.ragged_dims(new) == old.ragged == (1,) if old.ragged else not old.unsettled):
+        return view.then(layout.RESHAPE, free, new, None)
     unknown = old.unsettled and view.usual  # comparing its sizes would compute them
     steps = (
         strides.dense_strides(new) if unknown else strides.view_strides(view.type.shape, view.strides, new)

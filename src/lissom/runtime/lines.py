@@ -17,6 +17,7 @@ from lissom.runtime import callers
 from lissom.runtime.devices import LOCK
 
 ALLOWANCE = 1024  # ops
+A_RUN = 64  # what a run that compiles nothing takes from it, so that a short loop settles soon too
 
 
 @dataclass(slots=True)
@@ -63,9 +64,18 @@ def source_lines() -> Iterator[None]:
 def note(node: Node) -> None:
     if node.data is None and node.sig.op not in UNMARKED:
         node.data = callers.call_site()
-    _state.left -= 1
+    spend(1)
+
+
+def spend(ops: int) -> None:
+    _state.left -= ops
     if _state.left <= 0 and not _state.watchers:
         watch_every_op(0)
+
+
+def of_run(outline: Outline, nodes: Sequence[Node]) -> Outline:
+    spend(A_RUN)
+    return with_lines(outline, nodes)
 
 
 def with_lines(outline: Outline, nodes: Sequence[Node]) -> Outline:

@@ -15,7 +15,7 @@ from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, SCALAR, Node
 from lissom.graph.panels import Panel
 from lissom.graph.symbolic import Graph, slot_name
 from lissom.runtime import faults, interrupts
-from lissom.runtime.lines import with_lines
+from lissom.runtime.lines import of_run
 
 Packer = Callable[[Node, bool, Panel], Buffer]
 
@@ -59,7 +59,7 @@ class Program:
         names = {"allocate": backend.allocate, "call": executable.call, "pack": pack, "writable": writable}
         names |= {"mark": self.tracker.mark, "spoiled": faults.SPOILED}
         names |= {"spare": _spare, "references_to": sys.getrefcount}
-        names |= {"counts": COUNTS, "clock": CLOCK, "outline": self.outline, "with_lines": with_lines}
+        names |= {"counts": COUNTS, "clock": CLOCK, "outline": self.outline, "of_run": of_run}
         names |= interrupts.names(executable)
         self.names = names  # what the lines of `calling` use
 
@@ -69,7 +69,7 @@ class Program:
                 slots = "".join(f"{slot_name((place, dim))}, " for dim in range(len(node.sig.sizes)))
                 lines.append(f"{slots}= nodes[{place}].sig.sizes")
         lines += [f"if not ({guard}): return False" for guard in graph.guards]
-        lines.append("made_by = outline if clock.patience >= 0 else with_lines(outline, nodes)")
+        lines.append("made_by = outline if clock.patience >= 0 else of_run(outline, nodes)")
         reads = Counter(source for node in nodes for source in node.inputs)
         lines += self.calling(
             [(place, reads[node]) for place, node in enumerate(nodes) if node.op is LEAF],

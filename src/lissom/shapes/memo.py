@@ -19,9 +19,13 @@ _limit = _KEPT_FREELY
 
 
 def _unsettled(part: Any) -> bool:
-    if type(part) is tuple:
-        return any(map(_unsettled, part))
-    return getattr(getattr(part, "type", part), "unsettled", False)
+    parts = [part]
+    for part in parts:
+        if type(part) is tuple:
+            parts += part
+        elif getattr(getattr(part, "type", part), "unsettled", False):
+            return True
+    return False
 
 
 def remember(key: Any, value: T) -> T:

@@ -173,6 +173,9 @@ class Nested(_Nesting, Ragged):
     __slots__ = ("depth", "flat", "outer")
 
 
+PLAIN = frozenset((int, Ragged))  # the classes of the usual sizes, which hot paths spell out
+
+
 def derive(rule: Callable[..., Any], *args: Any) -> Any:
     """The size that `rule` makes of other sizes and ints. It gets a ragged size as its array of lengths, and
     an array that it gives becomes a ragged size, so one formula can serve dense and ragged dimensions.
@@ -187,9 +190,8 @@ def derive(rule: Callable[..., Any], *args: Any) -> Any:
     found = memo.MEMO.get(key)
     if found is not None:
         return found
-    ragged = [arg for arg in args if isinstance(arg, RaggedSize)]
-    outer = max(ragged, key=_depth).outer if ragged else None
-    if outer:
+    ragged = () if PLAIN.issuperset(map(type, args)) else [x for x in args if isinstance(x, RaggedSize)]
+    if outer := ragged and max(ragged, key=_depth).outer:
         flat = [spread(arg, outer) if isinstance(arg, RaggedSize) else arg for arg in args]
         result = derive(rule, *flat)
         return result.within(outer) if isinstance(result, RaggedSize) else result

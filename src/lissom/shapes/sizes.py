@@ -10,13 +10,11 @@ import numpy as np
 
 from lissom.shapes import algebra, memo
 from lissom.shapes.algebra import Int, Poly
-from lissom.shapes.ragged import MOST, Ragged, RaggedSize, RaggedSymbol, spread
+from lissom.shapes.ragged import MOST, PLAIN, Ragged, RaggedSize, RaggedSymbol, spread
 from lissom.shapes.symint import SymInt, Unknown, settled, surely_equal
 
 Dim: TypeAlias = Any  # an int, a Poly, a RaggedSize, or an Unknown, which acts as an int
 Shape: TypeAlias = tuple[Dim, ...]
-
-PLAIN = frozenset((int, Ragged))  # the classes of the usual sizes, which hot paths spell out
 
 
 def as_size(value: Any) -> Dim:

@@ -162,7 +162,7 @@ def _used(counts: frozenset[Count], formula: Int) -> frozenset[Count]:
 
 
 def is_unknown(size: Any) -> bool:
-    return type(size) in _KINDS and size.is_symbolic()
+    return type(size) in _KINDS and type(size._reduced()) is not int
 
 
 def is_counted(size: Any) -> bool:
