@@ -60,6 +60,13 @@ def test_rows_get_their_gradients():
     assert [row.grad.tolist() for row in rows] == [[0, 1], [1]]
 
 
+def test_a_value_that_is_written_to_no_element_has_a_gradient_of_zero(mode):
+    x, scale = leaf(ls, 1.0, 2.0).clone(), leaf(ls, 3.0)
+    x[2:] *= scale
+    x.sum().backward()
+    assert scale.grad.tolist() == [0]
+
+
 def weighted(results):
     return sum((y.sin() * (number + 1)).sum() for number, y in enumerate(results))
 

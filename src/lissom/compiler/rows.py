@@ -34,27 +34,56 @@ def _elements(store: Store) -> int:
     return algebra.product(axis.bound or UNKNOWN for axis in store.axes) * inside(store.value)  # type: ignore[return-value]
 
 
+def _width(stores: Sequence[Store], axes: Sequence[Axis]) -> Int | None:
+    """About how many elements the statements visit over `axes`, or None if that varies from row to row."""
+    widest: Int = 1
+    for store in stores:
+        loops = [part.detail[1] for part in expr.walk(store.value) if part.kind == "reduce"]
+        for inner in [(), *((loop,) for loop in loops)]:
+            count = algebra.product(axis.bound or axis.extent for axis in (*axes, *store.axes, *inner))
+            widest = algebra.maximum(widest, count)
+    return None if _varies(widest) else widest
+
+
+def _varies(extent: Int) -> bool:
+    return any(isinstance(symbol, Axis) for symbol in algebra.free(extent))
+
+
 class _Tiling:
     """Cuts the axes that enclose some statements into tiles of about `budget` elements."""
 
-    def __init__(self, axes: Axes, stores: Sequence[Store], budget: int, least: int = 1) -> None:
-        whole = transforms.independent(axes)[1]
-        tile = list(axes[axes.index(whole[0]) :] if whole else ())
-        self.outer = list(axes[: len(axes) - len(tile)])
-        room = budget // (max(map(_elements, stores)) * (UNKNOWN if tile else 1))
-        values: dict[Symbol, Int] = {}
-        while self.outer and max(room, least) > 1:
-            axis, room = self.outer.pop(), max(room, least)
-            if axis.bound is not None and axis.bound <= room:
-                tile.insert(0, axis)
-                room, least = room // axis.bound, 1
-            else:
-                block, inner, values[axis] = transforms.blocks(axis.extent, 1 << (room.bit_length() - 1))
-                self.outer.append(block)
-                tile.insert(0, inner)
+    def __init__(
+        self, axes: Axes, stores: Sequence[Store], target: Target, least: int = 1, budget: int = 0
+    ) -> None:
+        whole, budget = transforms.independent(axes)[1], budget or target.task
+        self.tile = list(axes[axes.index(whole[0]) :] if whole else ())
+        self.outer = list(axes[: len(axes) - len(self.tile)])
+        self.sizes: dict[Axis, Int] = {}  # of the blocks in the tile
+        self.substitution = Substitution({})
+        room = budget // (max(map(_elements, stores)) * (UNKNOWN if whole else 1))
+        rows = len(self.outer)  # those before this place are not in the tile
+        while rows and max(room, least) > 1:
+            rows, room = rows - 1, max(room, least)
+            bound = self.outer[rows].bound
+            if bound is None or bound > room:
+                self._block(rows, 1 << (room.bit_length() - 1))
                 break
-        self.substitution = Substitution(values)
-        self.tile = ir.rebind(tile, self.substitution)
+            self.tile.insert(0, self.outer.pop())
+            room, least = room // bound, 1
+        width = _width(stores, axes[rows:]) if rows and not (whole or target.whole_tiles) else None
+        if width is not None and not isinstance(width, int):
+            # The rows' width is a run-time size. Where it turns out small, a tile takes a vector of rows.
+            vectors = algebra.minimum(budget // target.lanes // algebra.maximum(width, 1), target.lanes)
+            self._block(rows - 1, algebra.maximum(target.lanes * vectors, 1))
+        else:
+            self.sizes.clear()  # the axes' own bounds will do, and keep the local arrays' sizes fixed
+        self.tile = list(ir.rebind(self.tile, self.substitution))
+
+    def _block(self, place: int, size: Int) -> None:
+        axis = self.outer[place]
+        self.outer[place], inner, self.substitution.values[axis] = transforms.blocks(axis.extent, size)
+        self.tile.insert(0, inner)
+        self.sizes[inner] = size if _varies(axis.extent) else algebra.minimum(size, axis.extent)
 
     def apply(self, store: Store) -> Store:
         store = store.substituted(self.substitution)
@@ -127,7 +156,7 @@ def _tiled(store: Store, work: Int, addressing: Addressing, target: Target, leas
         return Kernel(
             tuple(grid), (replace(store.substituted(Substitution(values)), axes=tuple(tile)),), work
         )
-    tiling = _Tiling(axes, [store], target.task, WIDE if _reduces_beside(axes, [store]) else least)
+    tiling = _Tiling(axes, [store], target, WIDE if _reduces_beside(axes, [store]) else least)
     return Kernel(tuple(tiling.outer), (tiling.apply(store),), work)
 
 
@@ -171,7 +200,7 @@ def put(store: Store, ordered: Axes, work: Int, addressing: Addressing, target: 
     # Tasks share the columns, which never collide. Each takes whole cache lines, and reads every index.
     width = math.prod(axis.bound or UNKNOWN for axis in store.axes[last:])
     strip = WIDE if grid else min(max(width // 4, NARROW), WIDE)
-    tiling = _Tiling(store.axes[last:], [replace(store, axes=())], strip)
+    tiling = _Tiling(store.axes[last:], [replace(store, axes=())], target, budget=strip)
     body = ir.loops(serial, [tiling.apply(replace(store, axes=()))])
     return [Kernel((*grid, *tiling.outer), body, work)]
 
@@ -189,11 +218,11 @@ class _Level:
         self, start: int, stores: Sequence[Store], addressing: Addressing, target: Target
     ) -> tuple[list[Axis], list[Store]]:
         axes, stores = _enclose(self.axes[start:], stores, addressing)
-        tiling = _Tiling(axes, stores, target.task, WIDE if _reduces_beside(axes, stores) else 1)
+        tiling = _Tiling(axes, stores, target, WIDE if _reduces_beside(axes, stores) else 1)
         place: Int = 0
         count: Int = 1
         for axis in tiling.tile:
-            bound = axis.bound or axis.longest
+            bound = tiling.sizes.get(axis) or axis.bound or axis.longest
             place, count = place * bound + axis.poly, count * bound
         for array in self.locals:
             array.shape = (count, *array.shape[1:])

@@ -6,6 +6,7 @@ Only what ties elements to rows goes row by row, and its first `HEAD` elements c
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,10 +17,11 @@ from lissom.compiler.expr import REDUCTIONS, Array, Axis, Expr, Rewrite
 from lissom.compiler.grouping import shared_depth
 from lissom.compiler.ir import Kernel, Loop, Statement, Store
 from lissom.compiler.listing import subscript
+from lissom.compiler.locals import Local, as_count, assign, variable, when
 from lissom.graph import elementwise
 from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Int, Substitution
-from lissom.shapes.dtypes import int32
+from lissom.shapes.dtypes import int32, int64
 
 HEAD = 16
 ELEMENTS = 1024  # in a block of average rows
@@ -64,8 +66,24 @@ class _Block:
         self.spreads: dict[Expr, Array] = {}
         self.gains = False
 
-    def by_row(self, *body: Statement) -> None:
-        self.body.append(Loop(self.row, ir.substituted(body, self.to_row())))
+    @functools.cached_property
+    def long_rows(self) -> tuple[Axis, Int]:
+        """An axis over the rows that are longer than their heads, and each one's number. Listing them first
+        spares every later loop a branch that the processor would often guess wrong."""
+        rows, count = Local(int64, MOST_ROWS + 1), variable(int64)
+        length = expr.substitute(expr.from_index(self.length), self.to_row())
+        noting = (
+            assign(rows(count), expr.from_index(self.first + self.row.poly)),
+            assign(count, count + length.gt(HEAD).cast(int64)),
+        )
+        any_long = expr.reduce("maximum", self.row, length).gt(HEAD)
+        self.body += [assign(count, 0), *when(any_long, Loop(self.row, noting))]
+        axis = Axis(as_count(count))
+        return axis, as_count(rows(axis.poly))
+
+    def by_long_row(self, *body: Statement) -> None:
+        axis, row = self.long_rows
+        self.body.append(Loop(axis, ir.substituted(body, Substitution({self.batch: row}))))
 
     def to_row(self) -> Substitution:
         return Substitution({self.batch: self.first + self.row.poly})
@@ -100,20 +118,19 @@ class _Block:
         rest = expr.reduce(how, more, expr.substitute(value, Substitution({along: more.poly + HEAD})))
         array, index = Array(value.dtype, (MOST_ROWS,), local=True), (self.batch.poly - self.first,)
         result = expr.load(array, index)
-        is_long = Axis(algebra.minimum(algebra.maximum(more.extent, 0), 1))
-        self.by_row(
-            Store(array, (), index, head), Loop(is_long, (Store(array, (), index, result.call(how, rest)),))
-        )
+        self.for_rows(Store(array, (), index, head))
+        self.by_long_row(Store(array, (), index, result.call(how, rest)))
         self.gains = True
         return result
 
     def spread(self, value: Expr, array: Array) -> None:
-        """Writes a row's value for each of its elements. What runs past the row, the next one overwrites."""
-        piece, lane = Axis(algebra.maximum(algebra.ceildiv(self.length, HEAD), 1)), Axis(HEAD)
+        """Writes a row's value for each of its elements. What runs past the row, a later head overwrites."""
+        piece, lane = Axis((self.length - 1) // HEAD), Axis(HEAD)
         each, index = Array(value.dtype, (MOST_ROWS,), local=True), (self.batch.poly - self.first,)
         self.for_rows(Store(each, (), index, self.guarded(value)))
-        place = self.start + piece.poly * HEAD + lane.poly
-        self.by_row(Loop(piece, (Store(array, (lane,), (place,), expr.load(each, index)),)))
+        head = Store(array, (lane,), (self.start + lane.poly,), expr.load(each, index))
+        self.by_long_row(Loop(piece, (replace(head, index=(head.index[0] + (piece.poly + 1) * HEAD,)),)))
+        self.body.append(Loop(self.row, (head.substituted(self.to_row()),)))
         self.spreads[value], self.gains = array, True
 
     def for_rows(self, store: Store) -> None:

@@ -63,7 +63,7 @@ def written(base: Node, view: View | None, value: Node) -> Node:
     """The base with `value` in the place of the view, which has no flags."""
     if view is None:
         return _fitted(value, base.type)
-    if not view.type.numel:
+    if not view.type.numel and value.born != TAGGED:  # a history keeps it, for a gradient of zero
         _fitted(value, view.type)  # for its errors
         return base
     if view.reversible:

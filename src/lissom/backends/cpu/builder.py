@@ -153,6 +153,8 @@ class Builder:
         if isinstance(start, int) and isinstance(limit, int):
             count = len(range(start, limit, step))
             with self.scope():
+                if count == 1:
+                    before()
                 results = turns()[1:] if count > 1 else body(start, list(carried)) if count else list(carried)
             return start + count * step, results
         entered = self.op(f"icmp slt i64 {start}, {limit}")

@@ -123,13 +123,18 @@ class _Writer(Lookups):
                 outer[0], site, roots if innermost else (), partial(self._tile, store, shape, outer[1:])
             )
 
+        def write(site: Site, _: Carried) -> Carried:
+            return self._store(store, site)
+
         def row(site: Site) -> Carried:
             if shape.along is None:
                 return self._store(store, site)
-            return self.sweep_vectors(
-                shape.along, site, roots, lambda inner, _: self._store(store, inner), shape.vectors
-            )
+            return self.sweep_vectors(shape.along, site, roots, write, shape.vectors)
 
+        if shape.abreast:
+            assert shape.along and shape.rows
+            rows = partial(self.sweep_abreast, shape.rows, roots=[store.value], body=write)
+            return self.sweep_vectors(shape.along, site, (), lambda inner, _: rows(inner), 1)
         return self._row_blocks(shape.rows, shape.row_counts, site, row) if shape.rows else row(site)
 
     def _row_blocks(

@@ -8,6 +8,7 @@ from dataclasses import replace
 from lissom.backends.cpu import streams
 from lissom.backends.cpu.arithmetic import constant
 from lissom.backends.cpu.builder import Carried, Integer, Value
+from lissom.backends.cpu.narrow import SHORT
 from lissom.backends.cpu.transposes import Transposes
 from lissom.backends.cpu.values import Site
 from lissom.compiler import expr
@@ -20,7 +21,6 @@ from lissom.shapes.dtypes import int64
 AHEAD = 16  # lookups whose memory is on its way
 LINE = 64  # bytes
 CACHED = 1 << 15  # an array of a fixed size up to this many bytes stays in the cache
-SHORT = 256  # a float32 sum up to this long needs no blocks
 FEW = 64  # up to this many looked-up numbers are added one by one, as gathering a vector costs more
 
 

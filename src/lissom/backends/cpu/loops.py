@@ -37,38 +37,35 @@ class Loops(Dots):
     def accumulate(self, value: Expr, site: Site, along_itself: bool) -> list[Value]:
         """The reduction as one loop."""
         (how, axis), beside = value.detail, site.along in value.free
-        operands = [arg.cast(value.dtype) for arg in value.args[:2]]
-        if how == "add" and len(operands) == 1 and operands[0].kind == "mul":
-            operands = list(operands[0].args)
-        count = len(site.points)
+        if along_itself:
+            vectors = min(vectorise.vectors_at_once(_terms(value), 4), (axis.bound or 1 << 20) // self.lanes)
+            is_short = (axis.bound or 1 << 20) <= vectorise.TOGETHER * self.lanes
+            totals = self.partial_totals(value, site, 1 if is_short else vectors)
+            return [self.across(how, total) for total in totals]
+        start = constant(expr.identity(how, value.dtype).detail, value.dtype, self.lanes if beside else 1)
+        inner = site if beside else replace(site, along=None, tail=None, values={})
+        span, starts = (0, self.integer(axis.extent, site)), [start] * len(site.points)
+        step = functools.partial(self._step, value, False)
+        prepare = functools.partial(self._look_ahead, value)
+        return self.sweep(axis, span, inner, _terms(value), step, starts, 0, prepare)[1]
 
-        def accumulate(inner: Site, totals: Carried) -> Carried:
-            terms = zip(*[self.values(operand, inner) for operand in operands], strict=True)
-            totals, step = (
-                list(totals),
-                len(totals) // len(inner.points),
-            )  # a tail adds to each point's first total
-            for place, term in zip(range(0, len(totals), step), terms, strict=True):
-                old = totals[place]
-                new = self.apply("fma", *term, old) if len(term) == 2 else self.apply(how, old, *term)
-                totals[place] = (
-                    self.apply("where", inner.tail, new, old) if along_itself and inner.tail else new
-                )
-            self._look_ahead(value, inner)
-            return totals
+    def partial_totals(self, value: Expr, site: Site, vectors: int) -> list[Value]:
+        """For each point, a vector whose lanes remain to be combined. Vectors run along the reduction."""
+        (how, axis), terms, count = value.detail, _terms(value), len(site.points)
+        starts = [constant(expr.identity(how, value.dtype).detail, value.dtype, self.lanes)] * count * vectors
+        step = functools.partial(self._step, value, True)
+        totals = self.sweep_vectors(axis, site, terms, step, vectors, starts)
+        return [self._fold(how, totals[point * vectors :][:vectors]) for point in range(count)]
 
-        start = constant(
-            expr.identity(how, value.dtype).detail, value.dtype, self.lanes if beside or along_itself else 1
-        )
-        if not along_itself:
-            inner = site if beside else replace(site, along=None, tail=None, values={})
-            stop, prepare = self.integer(axis.extent, site), functools.partial(self._look_ahead, value)
-            return self.sweep(axis, (0, stop), inner, operands, accumulate, [start] * count, 0, prepare)[1]
-        vectors = max(min(vectorise.vectors_at_once(operands, 4), (axis.bound or 1 << 20) // self.lanes), 1)
-        totals = self.sweep_vectors(axis, site, operands, accumulate, vectors, [start] * (count * vectors))
-        return [
-            self.across(how, self._fold(how, totals[point * vectors :][:vectors])) for point in range(count)
-        ]
+    def _step(self, value: Expr, along_itself: bool, site: Site, totals: Carried) -> Carried:
+        terms = zip(*[self.values(operand, site) for operand in _terms(value)], strict=True)
+        totals, apart = list(totals), len(totals) // len(site.points)  # a tail adds to each point's first
+        for place, term in zip(range(0, len(totals), apart), terms, strict=True):
+            old = totals[place]
+            new = self.apply("fma", *term, old) if len(term) == 2 else self.apply(value.detail[0], old, *term)
+            totals[place] = self.apply("where", site.tail, new, old) if along_itself and site.tail else new
+        self._look_ahead(value, site)
+        return totals
 
     def _look_ahead(self, reduction: Expr, site: Site) -> None:
         """Prefetches for a reduction beside the vectors, whose reads the processor cannot foresee."""
@@ -85,6 +82,13 @@ class Loops(Dots):
                 strip = len(site.points) * self.lanes * size
                 for distance in range(strip, 2 * strip, 64):
                     self.prefetch(self.places(load.detail, load.index, site)[0].pointer, distance)
+
+
+def _terms(reduction: Expr) -> list[Expr]:
+    """What is reduced, or the two factors of a sum of products."""
+    terms = [arg.cast(reduction.dtype) for arg in reduction.args[:2]]
+    is_product = reduction.detail[0] == "add" and len(terms) == 1 and terms[0].kind == "mul"
+    return list(terms[0].args) if is_product else terms
 
 
 def _in_blocks(total: Expr, size: int) -> Expr:

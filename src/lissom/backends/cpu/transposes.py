@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from lissom.backends.cpu import vectorise
 from lissom.backends.cpu.builder import Carried, Integer, Value
-from lissom.backends.cpu.loops import Loops
 from lissom.backends.cpu.memory import Place
+from lissom.backends.cpu.narrow import Narrow
 from lissom.backends.cpu.values import Site
 from lissom.compiler import expr
 from lissom.compiler.expr import REDUCTIONS, Array, Axis, Expr
@@ -56,7 +56,7 @@ def crossing(store: Store) -> Crossing | None:
     return None
 
 
-class Transposes(Loops):
+class Transposes(Narrow):
     def crossed(self, found: Crossing, site: Site, store: Callable[[Site], Carried]) -> Carried:
         along, across, loads = found
         stop, last = (

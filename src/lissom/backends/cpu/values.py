@@ -164,7 +164,7 @@ class Values(Memory):
         padded = (
             along
             and array.local
-            and array.shape[-1] != 1
+            and vectorise.is_padded(array)
             and index[-1] == along.poly
             and not any(along in algebra.free(part) for part in index[:-1])
         )

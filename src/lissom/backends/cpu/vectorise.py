@@ -16,6 +16,8 @@ from lissom.shapes import algebra
 from lissom.shapes.algebra import Int
 
 PADDING = 16  # the last dimension of a local array is padded to a multiple of this
+TOGETHER = 4  # rows of up to this many vectors may be reduced together,
+CHEAP = 16  # if an element costs no more than this, as each has its own copy of the code
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,21 @@ class Shape:
     vectors: int = 1
     rows: Axis | None = None
     row_counts: tuple[int, ...] = (1,)  # how many rows at once; the later counts finish what is left
+    abreast: bool = False  # several rows share one vector
+
+
+def is_padded(array: Array) -> bool:
+    """Narrow rows lie end to end, so that several can share a vector."""
+    *outer, last = array.shape
+    is_narrow = isinstance(last, int) and last <= PADDING // 2
+    return last != 1 and not (is_narrow and any(size != 1 for size in outer))
 
 
 def local_shape(array: Array) -> tuple[Int, ...]:
     *outer, last = array.shape
-    return (
-        *outer,
-        algebra.ceildiv(last, PADDING) * PADDING if outer and last != 1 else last + PADDING * (not outer),
-    )
+    if not outer:
+        return (last + PADDING,)
+    return (*outer, algebra.ceildiv(last, PADDING) * PADDING if is_padded(array) else last)
 
 
 def flat_index(array: Array, index: tuple[Int, ...]) -> Int:
@@ -65,8 +74,62 @@ def _cost(roots: Sequence[Expr], along: Axis | None, lanes: int) -> float:
         elif along in algebra.free(part.detail[1].extent):
             return math.inf
         else:
-            total += _turns(part) * (1 + _cost(part.args, along, lanes))
+            assert along
+            total += min(_beside_costs(part, along, lanes))
     return total
+
+
+def _beside_costs(reduction: Expr, along: Axis, lanes: int) -> tuple[float, float]:
+    """With vectors along another axis, and with each lane's row reduced along itself."""
+    turns, axis = _turns(reduction), reduction.detail[1]
+    plain = turns * (1 + _cost(reduction.args, along, lanes))
+    if reduction.kind != "reduce":
+        return plain, math.inf
+    plain /= rows_abreast(reduction.args, along, axis, lanes)
+    may_be_short = 1 < axis.bound <= TOGETHER * lanes if axis.bound else not axis.ragged
+    if not may_be_short or reduction.dtype.itemsize < 4:
+        return plain, math.inf
+    each = _cost(reduction.args, axis, lanes)
+    rows = min(along.bound or lanes, lanes)
+    return plain, 4 + rows * (2 + -(-turns // lanes) * (1 + each)) if each <= CHEAP else math.inf
+
+
+def folds_together(value: Expr, along: Axis, lanes: int) -> bool:
+    if value.kind != "reduce" or along not in value.free or along in algebra.free(value.detail[1].extent):
+        return False
+    plain, together = _beside_costs(value, along, lanes)
+    return together < plain
+
+
+def operands_under(roots: Sequence[Expr], axis: Axis) -> list[Expr]:
+    """The values that `roots` are computed from, without those in indices or in other loops."""
+    parts = list(dict.fromkeys(roots))
+    for part in parts:
+        if part.kind not in REDUCTIONS and (part.kind != "load" or axis in part.free):
+            parts += [arg for arg in dict.fromkeys(part.args) if arg not in parts]
+    return parts
+
+
+def _steps(array: Array, index: tuple[Int, ...], *axes: Axis) -> list[Int | None]:
+    return [algebra.stride(flat_index(array, index), axis) for axis in axes]
+
+
+def rows_abreast(roots: Sequence[Expr], along: Axis, rows: Axis, lanes: int) -> int:
+    """How many of `rows` can share a vector: one, unless they are narrow and lie end to end."""
+    width = along.extent
+    if not (isinstance(width, int) and 1 < width <= lanes // 2) or along in algebra.free(rows.extent):
+        return 1
+    for part in operands_under(roots, rows):
+        if rows in part.free and part.kind == "load":
+            wanted = [1, width] if along in part.free else None if part.args else [0, 1]
+            if _steps(part.detail, part.index, along, rows) != wanted:
+                return 1
+        elif rows in part.free and part.kind == "index":
+            if along in part.free or algebra.stride(part.index[0], rows) is None:
+                return 1
+        elif rows in part.free and part.kind in (*REDUCTIONS, "rare"):
+            return 1
+    return lanes // width
 
 
 def _turns(reduction: Expr) -> int:
@@ -100,8 +163,15 @@ def choose(store: Store, machine: Machine) -> Shape:
         [store.value, *([store.mask] if store.mask else []), *expr.computed_in(*store.index)],
     )
 
+    def abreast(axis: Axis) -> int:
+        if store.mask or store.how or len(store.axes) < 2 or axis is not store.axes[-1]:
+            return 1
+        rows = store.axes[-2]
+        end_to_end = _steps(store.array, store.index, axis, rows) == [1, axis.extent]
+        return rows_abreast([store.value], axis, rows, lanes) if end_to_end else 1
+
     def cost(axis: Axis | None) -> float:
-        filled = min(axis.bound or lanes, lanes) if axis else 1
+        filled = min(axis.bound or lanes, lanes) * abreast(axis) if axis else 1
         return (_cost(roots, axis, lanes) + _access(store.array, store.index, axis, lanes, False)) / filled
 
     innermost = [
@@ -112,6 +182,10 @@ def choose(store: Store, machine: Machine) -> Shape:
     along = store.axes[-1] if grouped else min([*reversed(innermost), None], key=cost)
     if along is None:
         return Shape(None)
+    if abreast(along) > 1:
+        return Shape(along, 1, store.axes[-2], abreast=True)
+    if any(folds_together(part, along, lanes) for part in reductions):
+        return Shape(along)
     needed = -(-(along.bound or 1 << 20) // lanes)
     for dot in (part for part in reductions if part.kind == "dot"):
         fixed = [operand for operand in dot.args if along not in operand.free]
