@@ -93,6 +93,36 @@ def test_rows_of_any_magnitude_and_nan(kind, mode):
     ).all()
 
 
+@pytest.mark.parametrize("kind", MODES[:2])
+def test_a_matmul_and_attention_round_the_rows_that_they_make(kind):
+    layers = ls.quantize(nn.ModuleList(nn.Linear(*pair) for pair in [(32, 144), (144, 48), (48, 48)]), kind)
+
+    def run(lengths):
+        rows = [np.random.default_rng(n).normal(size=(n, 32)).astype(np.float32) for n in lengths]
+        heads = (
+            layers[1](layers[0](ls.nested.nested_tensor(rows)).relu()).unflatten(-1, (3, 16)).transpose(1, 2)
+        )
+        attended = nn.functional.scaled_dot_product_attention(heads, heads, heads)
+        return layers[2](attended.transpose(1, 2).flatten(2)).values()
+
+    with ls.no_grad():
+        kernels = ls.explain(result := run([3, 9])).kernels
+        ls.sync(result)
+        for maker in ("relu", "attention"):  # it stores narrow integers
+            assert any(
+                maker in k.name and re.search(r": u?int(8|16)\*\n.*= v\d+ over", k.code) for k in kernels
+            )
+        for lengths in (
+            [5, 0, 40],
+            [7, 0, 33] * 30 * ls.get_num_threads(),
+            [300, 1, 411],
+        ):  # few rows, many, and long ones
+            with no_compilation():
+                actual = run(lengths).numpy()
+            with ls.backend("reference"):
+                np.testing.assert_allclose(actual, run(lengths).numpy(), atol=ERRORS[kind] / 5)
+
+
 @pytest.mark.parametrize("kind", MODES)
 def test_a_model_on_ragged_rows(kind):
     plain = nn.Sequential(nn.LayerNorm(24), nn.Linear(24, 50), nn.GELU(), nn.Linear(50, 24))

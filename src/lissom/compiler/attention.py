@@ -10,12 +10,14 @@ from dataclasses import replace
 from lissom.compiler import expr
 from lissom.compiler.addressing import Addressing
 from lissom.compiler.expr import Expr
+from lissom.compiler.following import Follower
 from lissom.compiler.fusion import RECOMPUTE
 from lissom.compiler.ir import Kernel, Target
 from lissom.compiler.lowering import Stage
 from lissom.compiler.products import WEIGH, first_product
 from lissom.compiler.sweep import NARROWEST, Sweep, Tile, parts_of
 from lissom.graph import elementwise
+from lissom.shapes import algebra
 from lissom.shapes.algebra import Substitution
 
 
@@ -64,8 +66,12 @@ def _mix(
 
 def _softmax(sweep: Sweep) -> None:
     """Turns each tile of scores into exponentials, relative to the highest score so far."""
-    tile = sweep.held(sweep.placed(sweep.stages[0], parts_of(sweep.stages[0]).scores))
-    scores = tile.value
+    given = sweep.placed(sweep.stages[0], parts_of(sweep.stages[0]).scores)
+    product, scaling = given.args if given.kind == "mul" else (given, None)
+    if sweep.target.whole_tiles or not (product.kind == "dot" and scaling and not scaling.free):
+        product, scaling = given, None
+    tile = sweep.held(product)
+    scores = tile.value * scaling if scaling else tile.value  # cheaper twice than in a pass of its own
     peak, new_peak, fade, total, scale = (Tile(scores.dtype, sweep.row) for _ in range(5))
 
     def shift(value: Expr) -> Expr:
@@ -77,7 +83,7 @@ def _softmax(sweep: Sweep) -> None:
         fade.set((peak.value - shift(new_peak.value)).call("exp")),
         peak.set(new_peak.value),
         tile.set((scores - shift(peak.value)).call("exp")),
-        total.set(total.value * fade.value + expr.reduce("add", sweep.other, scores)),
+        total.set(total.value * fade.value + expr.reduce("add", sweep.other, tile.value)),
     ]
     for stage in sweep.stages:
         parts, weights, is_empty = parts_of(stage), tile, total.value.eq(0)
@@ -86,7 +92,7 @@ def _softmax(sweep: Sweep) -> None:
             continue
         if parts.weights:
             weights = sweep.held(
-                scores * sweep.placed(stage, parts.weights), sweep.tile(scores.dtype, sweep.other)
+                tile.value * sweep.placed(stage, parts.weights), sweep.tile(scores.dtype, sweep.other)
             )
         if parts.node.op is WEIGH:
             is_empty = expr.from_index(sweep.all_others.extent).eq(0)
@@ -131,11 +137,19 @@ def _fold(sweep: Sweep) -> None:
     sweep.finish(stage, result.value)
 
 
-def kernel(stages: Sequence[Stage], addressing: Addressing, target: Target) -> Kernel:
+def kernels(
+    stages: Sequence[Stage], addressing: Addressing, target: Target, follower: Follower | None
+) -> list[Kernel]:
     kind = parts_of(stages[0]).kind
     write, nothing = {"mix": (_mixes, 0), "fold": (_fold, None)}.get(kind, (_softmax, -math.inf))
     # A plain product turns an infinite value under a mask into NaN, so it may skip no tile.
     skips = all(parts_of(stage).node.op is not WEIGH for stage in stages)
     sweep = Sweep(stages, nothing if skips else None, addressing, target)
     write(sweep)
-    return sweep.kernel()
+    first, others, keys = sweep.kernel(), list[Kernel](), sweep.lead.key
+    if follower:
+        # A task that takes every head reads all the keys again for each block of queries.
+        rows, total = (keys.ragged.rows, keys.ragged.total) if keys.ragged else (1, keys.extent)
+        few_keys = algebra.minimum(target.keys * rows // (2 * algebra.maximum(total, 1)), 1)
+        first, *others = follower.after(first, few_keys)
+    return [sweep.row_by_row(first), *others]

@@ -76,6 +76,7 @@ class Target:
     queries: int  # an attention tile's queries and keys
     keys: int
     lanes: int = 1  # a narrower panel, or block of queries, is a multiple of this
+    busy: int = 1  # tasks that keep the whole machine busy to the end
     # Whether the back end works on whole tiles at once, and itself feeds a dot along its inner dimension.
     whole_tiles: bool = False
     pairs: bool = False  # whether one instruction multiplies pairs of int16 and adds each pair up in int32

@@ -23,6 +23,7 @@ from lissom.compiler import (
 )
 from lissom.compiler.addressing import Addressing
 from lissom.compiler.expr import Array
+from lissom.compiler.following import Follower
 from lissom.compiler.fusion import fuse
 from lissom.compiler.ir import Kernel, Target
 from lissom.compiler.listing import Listing
@@ -77,9 +78,16 @@ def plan(graph: Graph, target: Target) -> Plan:
                 used_in[array].add(number)
     private = {array for array, numbers in used_in.items() if len(numbers) == 1} - results
 
-    kernels = [
-        kernel for group in groups for kernel in _kernels(group, private, constants, addressing, target)
-    ]
+    kernels: list[Kernel] = []
+    follower = None
+    for number, (group, later) in enumerate(zip(groups, [*groups[1:], []], strict=True)):
+        if follower and follower.is_placed:
+            follower = None
+            continue
+        array = group[0].store.array
+        is_alone = len(group) == 1 and used_in[array] == {number, number + 1} and array not in results
+        follower = Follower.of(array, later, private, addressing, target) if is_alone else None
+        kernels += _kernels(group, private, constants, addressing, target, follower)
     listings = [Listing(kernel) for kernel in grouping.merge_siblings(kernels)]
     free = unchanged - {lowering.arrays[node] for node in graph.pinned}
     plain = results - set(inputs) - {stage.store.array for stage in stages if grouping.stands_alone(stage)}
@@ -90,11 +98,16 @@ def plan(graph: Graph, target: Target) -> Plan:
 
 
 def _kernels(
-    group: list[Stage], private: set[Array], constants: set[Array], addressing: Addressing, target: Target
+    group: list[Stage],
+    private: set[Array],
+    constants: set[Array],
+    addressing: Addressing,
+    target: Target,
+    follower: Follower | None,
 ) -> list[Kernel]:
     stage, stores, work = group[0], [stage.store for stage in group], sum(stage.work for stage in group)
     if stage.attention:
-        return [attention.kernel(group, addressing, target)]
+        return attention.kernels(group, addressing, target, follower)
     if stage.scan:
         return scan.kernels(stage, addressing)
     if stage.order:
@@ -104,7 +117,8 @@ def _kernels(
     if stage.search:
         return [search.kernel(stage, addressing)]
     if matmul.find_dot(stage.store.value):
-        return matmul.kernels(stage.store, work, constants, addressing, target)
+        *first, last = matmul.kernels(stage.store, work, constants, addressing, target)
+        return follower.after(last) if follower and not first else [*first, last]
     if stage.ordered is not None:
         return rows.put(addressing.flatten(stage.store), stage.ordered, work, addressing, target)
     if not target.whole_tiles and (kernel := segments.kernel(stores, private, work, addressing)):

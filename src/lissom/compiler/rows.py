@@ -23,6 +23,8 @@ FEW = 8  # the outputs in a task of a split reduction, which may turn out to be 
 SQUARE = 64  # the side of a tile that is read along one axis and written along another
 SHORT = 4096  # a reduction up to this long is never split
 
+Span = tuple[Int, Int]  # the first of some rows, and their number
+
 
 def _elements(store: Store) -> int:
     """The most elements that the statement visits."""
@@ -208,8 +210,8 @@ def put(store: Store, ordered: Axes, work: Int, addressing: Addressing, target: 
 class _Level:
     """Statements that share `depth` axes. Results that only they read shrink to one tile."""
 
-    def __init__(self, stores: Sequence[Store]) -> None:
-        self.depth = shared_depth(stores)
+    def __init__(self, stores: Sequence[Store], span: Span | None = None) -> None:
+        self.depth, self.span = shared_depth(stores), span
         self.axes = stores[0].axes[: self.depth]
         self.place = Symbol("place")  # the position in the tile, until the tile is chosen
         self.locals: list[Array] = []
@@ -218,6 +220,9 @@ class _Level:
         self, start: int, stores: Sequence[Store], addressing: Addressing, target: Target
     ) -> tuple[list[Axis], list[Store]]:
         axes, stores = _enclose(self.axes[start:], stores, addressing)
+        if self.span:
+            (every,), axes = axes, (Axis(self.span[1]),)
+            stores = [x.substituted(Substitution({every: self.span[0] + axes[0].poly})) for x in stores]
         tiling = _Tiling(axes, stores, target, WIDE if _reduces_beside(axes, stores) else 1)
         place: Int = 0
         count: Int = 1
@@ -230,14 +235,28 @@ class _Level:
         return tiling.outer, [tiling.apply(store) for store in stores]
 
 
+def lie_in_line(stores: Sequence[Store], addressing: Addressing, target: Target) -> bool:
+    """Whether the statements' shared rows are short, and are numbered as one sequence."""
+    depth = shared_depth(stores)
+    own = [addressing.flatten(replace(store, axes=store.axes[depth:])) for store in stores]
+    is_short = max(map(_elements, own)) <= target.task
+    return is_short and len(_enclose(stores[0].axes[:depth], own, addressing)[0]) == 1
+
+
 def fused(
-    stores: Sequence[Store], private: set[Array], work: Int, addressing: Addressing, target: Target
+    stores: Sequence[Store],
+    private: set[Array],
+    work: Int,
+    addressing: Addressing,
+    target: Target,
+    span: Span | None = None,
 ) -> Kernel:
-    """One kernel for statements that share rows. Only they read the arrays in `private`.
+    """One kernel for statements that share rows. Only they read the arrays in `private`. Given a `span`,
+    for which `lie_in_line` must hold, it covers those rows alone.
 
     Where a row is long, neighbours that share deeper axes too get an inner loop over blocks of it.
     """
-    top = _Level(stores)
+    top = _Level(stores, span)
     runs: list[list[Store]] = []
     long_rows = max(_elements(replace(store, axes=store.axes[top.depth :])) for store in stores) > target.task
     for store in stores:

@@ -239,15 +239,14 @@ class Sweep:
         block = (*self.start, Loop(self.block, tuple(self.step)), *self.end)
         grid, serial = transforms.independent(self.outer)
         body = ir.loops(serial, (*self.before, *ir.loops(self.turns, block), *self.after))
-        if self.lead.query.ragged and not (self.turns or serial or self.target.whole_tiles):
-            grid, body = self._row_by_row(grid, body)
         return Kernel(grid, body, sum(stage.work for stage in self.stages))
 
-    def _row_by_row(self, grid: Axes, body: Sequence[Statement]) -> tuple[Axes, tuple[Statement, ...]]:
+    def row_by_row(self, kernel: Kernel) -> Kernel:
         """Numbers the tasks by batch row, then head, then block, so that memory is read once and in order."""
-        (*heads, block), counts = grid, self.lead.query.ragged.blocks(self.target.queries)
-        if not heads:
-            return grid, tuple(body)
+        is_serial = self.turns or transforms.independent(self.outer)[1]
+        if not self.lead.query.ragged or is_serial or self.target.whole_tiles or len(kernel.grid) < 2:
+            return kernel
+        (*heads, block), counts = kernel.grid, self.lead.query.ragged.blocks(self.target.queries)
         width = algebra.product(axis.extent for axis in heads)
         task = Axis(block.extent * width)
         row = self.addressing.row_of(counts, task.poly // width)
@@ -260,4 +259,5 @@ class Sweep:
         known = Array(int64, (len(values),), local=True)
         setting = [Store(known, (), (n,), expr.from_index(value)) for n, value in enumerate(values.values())]
         loaded = {axis: expr.to_index(expr.load(known, (n,)), low=0) for n, axis in enumerate(values)}
-        return (task,), (*setting, *ir.substituted(body, Substitution(loaded)))  # type: ignore[arg-type]
+        body = ir.substituted(kernel.body, Substitution(loaded))  # type: ignore[arg-type]
+        return Kernel((task,), (*setting, *body), kernel.work)

@@ -6,6 +6,7 @@ import ctypes
 import os
 import struct
 import weakref
+from dataclasses import replace
 from typing import Any
 
 from lissom.backends import arguments, stopping
@@ -24,7 +25,7 @@ class CpuBackend(HostMemory):
     """The runtime runs one program at a time, so the pool, the arena and the frames need no lock."""
 
     def __init__(self) -> None:
-        self.thread_count = threads.usable_cores()
+        self.thread_count = self._cores = threads.usable_cores()
         self.pool: threads.Pool | None = None
         self.arena = HostBuffer(0)
         self._kernels: weakref.WeakValueDictionary[str, loading.Code] = weakref.WeakValueDictionary()
@@ -56,7 +57,7 @@ class CpuBackend(HostMemory):
         return code
 
     def build(self, graph: Graph) -> Executable:
-        planned = plan(graph, machine.host().target)
+        planned = plan(graph, replace(machine.host().target, busy=6 * self._cores))
         sources = arguments.Arguments(graph, planned, self)
         words: dict[tuple[str, str], int] = {}  # (struct code, source) to its place in the frame
 

@@ -105,9 +105,13 @@ class _Writer(Lookups):
         )[1]
 
     def _fetch(self, store: Store, axes: Sequence[Axis], site: Site) -> Carried:
+        if axes[1:] and isinstance(lines := axes[-1].extent, int) and lines <= 8:
+            return self._fetch(store, axes[:-1], site.spread(axes[-1], range(lines)).at(axes[-1], 0))
         if axes:
-            return self._each(axes[0], site, (), partial(self._fetch, store, axes[1:]))
-        self.prefetch(self.places(store.array, store.index, site)[0].pointer, 0)
+            roots = [] if axes[1:] else [expr.load(store.array, store.index)]
+            return self._each(axes[0], site, roots, partial(self._fetch, store, axes[1:]))
+        for place in self.places(store.array, store.index, site):
+            self.prefetch(place.pointer, 0)
         return []
 
     def _crossed_tile(self, store: Store, found: Crossing, outer: Sequence[Axis], site: Site) -> Carried:
@@ -131,10 +135,15 @@ class _Writer(Lookups):
                 return self._store(store, site)
             return self.sweep_vectors(shape.along, site, roots, write, shape.vectors)
 
-        if shape.abreast:
-            assert shape.along and shape.rows
-            rows = partial(self.sweep_abreast, shape.rows, roots=[store.value], body=write)
-            return self.sweep_vectors(shape.along, site, (), lambda inner, _: rows(inner), 1)
+        if shape.along and shape.rows and shape.inside:
+            down = shape.rows
+
+            def rows(site: Site, _: Carried) -> Carried:
+                if shape.inside == "abreast":
+                    return self.sweep_abreast(down, site, [store.value], write)
+                return self._each(down, site, roots, partial(self._store, store))
+
+            return self.sweep_vectors(shape.along, site, (), rows, shape.vectors)
         return self._row_blocks(shape.rows, shape.row_counts, site, row) if shape.rows else row(site)
 
     def _row_blocks(

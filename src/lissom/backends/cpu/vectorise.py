@@ -28,7 +28,7 @@ class Shape:
     vectors: int = 1
     rows: Axis | None = None
     row_counts: tuple[int, ...] = (1,)  # how many rows at once; the later counts finish what is left
-    abreast: bool = False  # several rows share one vector
+    inside: str = ""  # if the loop over rows is the inner one: "singly", or "abreast" in one vector
 
 
 def is_padded(array: Array) -> bool:
@@ -183,7 +183,7 @@ def choose(store: Store, machine: Machine) -> Shape:
     if along is None:
         return Shape(None)
     if abreast(along) > 1:
-        return Shape(along, 1, store.axes[-2], abreast=True)
+        return Shape(along, 1, store.axes[-2], inside="abreast")
     if any(folds_together(part, along, lanes) for part in reductions):
         return Shape(along)
     needed = -(-(along.bound or 1 << 20) // lanes)
@@ -196,7 +196,11 @@ def choose(store: Store, machine: Machine) -> Shape:
             most = min(machine.registers * 3 // 4 // (vectors * width), 12)
             return Shape(along, vectors, rows[-1], _row_counts(rows[-1].extent, most))
     most = (8 if isinstance(along.extent, int) and needed % 8 == 0 else 4) if reductions else 2
-    return Shape(along, min(needed, vectors_at_once([store.value], most)))
+    vectors = min(needed, vectors_at_once([store.value], most))
+    others = [axis for axis in innermost if axis is not along]
+    if needed <= 2 and not isinstance(along.extent, int) and others and not reductions:
+        return Shape(along, vectors, others[-1], inside="singly")  # how many vectors there are is asked once
+    return Shape(along, vectors)
 
 
 def _row_counts(extent: Int, most: int) -> tuple[int, ...]:
