@@ -69,7 +69,7 @@ class Drawing:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         least = rng.choice([0, 1, 1])  # many ops refuse an empty dimension
-        width = rng.choice([1, 2, 4, 6, 6, 18, 32, 64, 67])
+        width = rng.choice([1, 2, 4, 6, 3, 18, 32, 64, 67])
         long = rng.choice([130] * 7 + [1100, 5000]) if width < 32 else 130  # kernels split long lines
         self.sizes = tuple(
             (

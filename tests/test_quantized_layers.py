@@ -106,12 +106,11 @@ def test_a_matmul_and_attention_round_the_rows_that_they_make(kind):
         return layers[2](attended.transpose(1, 2).flatten(2)).values()
 
     with ls.no_grad():
-        kernels = ls.explain(result := run([3, 9])).kernels
-        ls.sync(result)
-        for maker in ("relu", "attention"):  # it stores narrow integers
-            assert any(
-                maker in k.name and re.search(r": u?int(8|16)\*\n.*= v\d+ over", k.code) for k in kernels
-            )
+        ls.sync(run([2, 4]))  # this draws the biases too
+        ls.sync(run([3, 9]))
+        kernels = ls.explain(run([3, 9])).kernels
+        for maker in ("relu", "attention"):  # the square root is that of a row's length
+            assert any(maker in k.name and "dot add" in k.code and "sqrt" in k.code for k in kernels)
         for lengths in (
             [5, 0, 40],
             [7, 0, 33] * 30 * ls.get_num_threads(),
