@@ -9,13 +9,17 @@ import contextlib
 import functools
 import hashlib
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import numpy as np
 
 from lissom.counting import COUNTS
 
 MOST_BYTES = 256 << 20
 _LARGEST = 32 << 20  # of one file; no more is read, so a longer one fails its checksum
+_NAME = re.compile(r"[0-9a-f]{40}\.bin")
 _PACKAGE = Path(__file__).parent.parent
 
 
@@ -67,9 +71,18 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def prune(where: Path, limit: int) -> None:
-    """Removes the kernels used least recently, down to `limit` bytes."""
-    files = [(path.stat(), path) for path in where.glob("[0-9a-f]" * 40 + ".bin")]
-    for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
-        limit -= status.st_size
-        if limit < 0:
-            path.unlink(missing_ok=True)
+    """Removes the kernels used least recently, down to `limit` bytes. A full folder has tens of thousands,
+    and a Python object for each would add as many kilobytes to the process for good."""
+    files = np.fromiter(_kernels_in(where), [("used", np.int64), ("size", np.int64), ("name", "S44")])
+    newest_first = np.argsort(-files["used"])
+    for name in files["name"][newest_first[files["size"][newest_first].cumsum() > limit]]:
+        (where / name.decode()).unlink(missing_ok=True)
+
+
+def _kernels_in(where: Path) -> Iterator[tuple[int, int, str]]:
+    with os.scandir(where) as entries:
+        for entry in entries:
+            if _NAME.fullmatch(entry.name):
+                with contextlib.suppress(FileNotFoundError):  # another process has pruned it
+                    status = entry.stat()
+                    yield status.st_mtime_ns, status.st_size, entry.name
