@@ -11,6 +11,7 @@ from pathlib import Path
 
 #: Seconds for one library's spinning threads to go to sleep. OpenMP's spin the longest, for 0.2 s.
 PAUSE = 0.25
+SEED = int(os.environ.get("LISSOM_SEED", 0))  # picks the texts, lengths and values
 RESULTS = "LISSOM_BENCHMARK_RESULTS"  # the variable that names a file for `report`
 
 

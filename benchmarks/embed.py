@@ -21,7 +21,7 @@ from pathlib import Path
 
 import embed_peers as peers
 import numpy as np
-from common import PAUSE, cores, interleave, machine, print_table, report, seconds, speedup
+from common import PAUSE, SEED, cores, interleave, machine, print_table, report, seconds, speedup
 from huggingface_hub import hf_hub_download
 
 PARTS = ("bulk", "single", "start", "memory")
@@ -54,7 +54,7 @@ def recipes():
 
 def sample(texts, count):
     """`count` of the texts, or all for 0, in a shuffled order that is the same in every run."""
-    return random.Random(0).sample(texts, min(count or len(texts), len(texts)))
+    return random.Random(SEED).sample(texts, min(count or len(texts), len(texts)))
 
 
 def best_batch_size(encode, texts, guess):

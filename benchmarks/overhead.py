@@ -9,7 +9,7 @@ import time
 import warnings
 
 import numpy as np
-from common import interleave, machine, print_table, report
+from common import SEED, interleave, machine, print_table, report
 
 UNFUSED = "torch op by op"  # otherwise each of its layers is one native op, which leaves nothing to compile
 PARTS = ("chain", "call", "encoder", "import")
@@ -42,7 +42,7 @@ def chain(tiny):
     import lissom as ls
 
     arrays, repeats, rows = (
-        np.random.default_rng(0).normal(size=(2, 16)).astype(np.float32),
+        np.random.default_rng(SEED).normal(size=(2, 16)).astype(np.float32),
         2 if tiny else 50,
         [],
     )
@@ -78,7 +78,7 @@ def call(tiny):
 
     import lissom as ls
 
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     arrays = [
         rng.normal(size=(rows, 8)).astype(np.float32) for rows in rng.permutation(8 if tiny else 256) + 2
     ]
@@ -119,7 +119,7 @@ def first_call(library, layers):
     t = __import__(library.split()[0])
     if library == UNFUSED:
         t.backends.mha.set_fastpath_enabled(False)
-    rng, width = np.random.default_rng(0), 384
+    rng, width = np.random.default_rng(SEED), 384
     layer = t.nn.TransformerEncoderLayer(width, 12, 4 * width, 0.0, "gelu", batch_first=True)
     model = t.nn.TransformerEncoder(layer, layers).eval()
     shapes = {name: tuple(value.shape) for name, value in sorted(model.state_dict().items())}

@@ -16,7 +16,7 @@ import numpy as np
 import ragged_models
 import ragged_rows
 import torch
-from common import interleave, machine, print_table, report, seconds
+from common import SEED, interleave, machine, print_table, report, seconds
 
 HOPELESS = 4  # a peer this many times slower than the best in a first trial is timed no further
 PACKED = ("segment_reduce", "index_add", "packed by length")
@@ -28,7 +28,7 @@ def unchanged(function):
 
 class Run:
     def __init__(self, options):
-        self.options, self.rng = options, np.random.default_rng(options.seed)
+        self.options, self.rng = options, np.random.default_rng(SEED)
         with open(options.data / "banking77/train.csv", newline="", encoding="utf-8") as file:
             queries = [len(row["text"].split()) for row in csv.DictReader(file)]
         paragraphs = [
@@ -198,7 +198,6 @@ def main():
         help="which of PyTorch's forms also run compiled; each takes seconds to compile",
     )
     parser.add_argument("--scale", type=float, default=1.0, help="the share of each batch to take")
-    parser.add_argument("--seed", type=int, default=0, help="picks the rows of each batch")
     parser.add_argument("--verbose", action="store_true", help="print every peer's milliseconds")
     options = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import scipy.sparse
 import torch
-from common import interleave, machine, print_table, report
+from common import SEED, interleave, machine, print_table, report
 
 import lissom as ls
 
@@ -56,7 +56,7 @@ def time_product(matrix, columns, rng):
 
 
 def products(path, times):
-    rng, graph, rows, ratios = np.random.default_rng(0), read_graph(path), [], []
+    rng, graph, rows, ratios = np.random.default_rng(SEED), read_graph(path), [], []
     for count, edges in (graph, enlarged(*graph, times, rng)):
         weights = rng.standard_normal(len(edges), np.float32)
         matrix = scipy.sparse.csr_array((weights, tuple(edges.T.astype(np.int32))), shape=(count, count))
@@ -87,7 +87,7 @@ def trainer(library, table, name, batches):
 
 
 def steps(rows, width, bags):
-    rng, results = np.random.default_rng(0), []
+    rng, results = np.random.default_rng(SEED), []
     table = rng.standard_normal((rows, width), np.float32)
     draws = {
         "uniform": lambda count: rng.integers(rows, size=count),

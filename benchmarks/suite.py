@@ -1,4 +1,4 @@
-"""Fourteen streams of changing shapes, small and large, against PyTorch in each form, JAX and NumPy.
+"""Streams of changing shapes, small and large, against PyTorch in each form, JAX and NumPy.
 
 No batch repeats, and each result is computed before the next call. Lissom's time includes making the ragged
 tensor from its values and offsets; a padded batch is padded beforehand. All answers are compared.
@@ -12,12 +12,15 @@ import warnings
 
 import numpy as np
 import suite_forms
+import suite_held_out
+import suite_work
 import torch
-from common import PAUSE, machine, print_table, report, seconds
-from suite_work import STREAMS
+from common import PAUSE, SEED, machine, print_table, report, seconds
 
 import lissom as ls
 
+SETS = {"tuned": suite_work.STREAMS, "held-out": suite_held_out.STREAMS}
+STREAMS = suite_work.STREAMS | suite_held_out.STREAMS
 SIZES = {"small": (1 << 14, 40), "large": (1 << 21, 5)}  # numbers in a batch, and batches in a round
 HOPELESS = 3  # a peer this many times slower than the best in a first round is timed no further
 
@@ -53,7 +56,7 @@ def one_round(form, stream_batches):
 
 
 def race(name, size, options):
-    stream, (numbers, count), rng = STREAMS[name], SIZES[size], np.random.default_rng(options.seed)
+    stream, (numbers, count), rng = STREAMS[name], SIZES[size], np.random.default_rng(SEED)
     weights = [rng.standard_normal(shape, "f") / np.float32(shape[-1]) ** 0.5 for shape in stream.weights]
     forms = {"Lissom": suite_forms.lissom(stream, weights, False)}
     forms["compiled"] = suite_forms.lissom(stream, weights, True)
@@ -102,15 +105,17 @@ def race(name, size, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--streams", nargs="+", choices=STREAMS, default=list(STREAMS))
+    parser.add_argument("--set", choices=SETS, default="held-out")
+    parser.add_argument("--streams", nargs="+", choices=STREAMS, help="instead of a set")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--compile", choices=("", "usual", "all"), default="usual", help="all adds jagged")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--verbose", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    results = [race(name, size, options) for name in options.streams for size in options.sizes]
+    results = [
+        race(name, size, options) for name in options.streams or SETS[options.set] for size in options.sizes
+    ]
     results.sort(key=lambda result: result[4] / result[1])
     lines = [
         [name, f"{plain * 1e6:.0f}", f"{compiled * 1e6:.0f}", peer, f"{cost * 1e6:.0f}"]

@@ -228,6 +228,6 @@ def peers(stream, weights, compiles):
     if "packed" in stream.layouts:
         if not stream.trains:
             forms["NumPy"] = functools.partial(numpy, stream, weights)
-        if stream.mean_length or (stream.width and not stream.trains):  # else spare rows would count
+        if stream.mean_length or not (stream.filters or stream.trains):  # else spare rows would count
             forms["JAX"] = functools.partial(in_jax, stream, weights)
     return forms

@@ -19,6 +19,7 @@ class Stream:
     weights: tuple[tuple[int, ...], ...] = ()
     table: int = 0  # if set, the batch holds indices below this
     trains: bool = False  # the result is a loss, and a step of SGD follows
+    filters: bool = False  # it selects by a mask, which `jax.jit` cannot
     layouts: tuple[str, ...] = ("packed", "padded")
 
 
@@ -134,7 +135,7 @@ STREAMS = {
     "running mean": Stream(running_mean, running_mean_by_hand, (7,), 45, 0.5, layouts=("padded",)),
     "late interaction": Stream(late_interaction, late_interaction_by_hand, (96,), 70, 0.5, ((96, 20),)),
     "dense gate": Stream(gate, None, (201,), 0, weights=((67,),)),
-    "outliers": Stream(outliers, None, (), 0),
+    "outliers": Stream(outliers, None, (), 0, filters=True),
     "set step": Stream(set_step, set_step_by_hand, (19,), 15, weights=((19, 40), (40, 3)), trains=True),
     "dense step": Stream(dense_step, None, (30,), 0, weights=((30, 50), (50, 2)), trains=True),
 }

@@ -11,6 +11,8 @@ import itertools
 import random
 import re
 
+from common import SEED
+
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 BATCH = 32
 LAYOUTS = ("padded", "bucketed", "packed", "jagged")
@@ -42,7 +44,7 @@ def paragraph_rows(path):
     tokenizer.enable_truncation(256)
     with open(path, encoding="utf-8") as file:
         return [
-            encoding.ids for encoding in tokenizer.encode_batch(random.Random(0).sample(list(file), BATCH))
+            encoding.ids for encoding in tokenizer.encode_batch(random.Random(SEED).sample(list(file), BATCH))
         ]
 
 
@@ -177,7 +179,7 @@ def banking(form, samples):
     lib = library(form)
     model = encoder(lib, 1 + max(max(ids) for ids, _ in samples), 64, 4, 2, 0.1, norm_first=True)
     head = lib.nn.Linear(64, 1 + max(label for _, label in samples))
-    (prepare, pooled), rng = mean_pooled(form, model), random.Random(0)
+    (prepare, pooled), rng = mean_pooled(form, model), random.Random(SEED)
 
     def loss(labels, *batch):
         return lib.nn.functional.cross_entropy(head(pooled(*batch)), labels)
@@ -238,7 +240,7 @@ def dense(form, kind):
     model = nn.Sequential(*layers)
     if "channels last" in form:
         model = model.to(memory_format=lib.channels_last)
-    rng = importlib.import_module("numpy").random.default_rng(0)
+    rng = importlib.import_module("numpy").random.default_rng(SEED)
     images, labels = lib.tensor(rng.random((128, 1, 28, 28), "f")), lib.tensor(rng.integers(10, size=128))
     loss = torch_compiled(form, lambda x, y: nn.functional.cross_entropy(model(x), y))
     step = stepper(form, loss, model.parameters(), 1e-3)

@@ -30,14 +30,6 @@ _ABSENT = Op(
     cheap=True,
 )
 
-# Ops that are linear in their floating-point inputs, as are all views, with how many of the inputs that holds
-# for. A gradient that does read such an input raises an error.
-_WHOLLY_LINEAR = """
-    neg cast fit write cat insert sum mean rows to_padded_tensor from_padded where masked_fill read_at
-    picked compact masked_scatter flip repeat triangle pad avg_pool adaptive_avg_pool
-"""
-_LINEAR: dict[str, int | None] = {**dict.fromkeys(_WHOLLY_LINEAR.split()), "add": 2, "sub": 2, "dropout": 1}
-
 _numbers = itertools.count()
 
 
@@ -101,10 +93,10 @@ class Step(Edge):
     ) -> None:
         self.number = next(_numbers)
         self.sig, self.sources, self.site = sig, sources, site
-        self.linear = sig.op.cheap or sig.op.name in _LINEAR
+        self.linear = sig.op.linear
         self.saved: list[Node] | None = list(inputs)
         if self.linear:
-            for place, x in enumerate(inputs[: _LINEAR.get(sig.op.name)]):
+            for place, x in enumerate(inputs[: self.linear]):
                 if x.type.device and x.type.dtype.category > 1:
                     self.saved[place] = absent(x.type)
 

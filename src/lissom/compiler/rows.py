@@ -13,10 +13,10 @@ from lissom.compiler.axes import Axes, reads_along
 from lissom.compiler.expr import Array, Axis, Expr, Rewrite
 from lissom.compiler.grouping import loads, shared_depth
 from lissom.compiler.ir import Kernel, Statement, Store, Target
+from lissom.compiler.tiling import UNKNOWN, Tiling, elements
 from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Int, Substitution, Symbol
 
-UNKNOWN = 1 << 30  # stands for an extent that has no bound
 WIDE = 256  # the least block of an axis that a reduction runs beside
 NARROW = 32  # the least block of columns in a task of a put
 FEW = 8  # the outputs in a task of a split reduction, which may turn out to be short
@@ -24,72 +24,6 @@ SQUARE = 64  # the side of a tile that is read along one axis and written along 
 SHORT = 4096  # a reduction up to this long is never split
 
 Span = tuple[Int, Int]  # the first of some rows, and their number
-
-
-def _elements(store: Store) -> int:
-    """The most elements that the statement visits."""
-
-    def inside(value: Expr) -> int:
-        reductions = [part for part in expr.walk(value, into_reductions=False) if part.kind == "reduce"]
-        return max([1, *((part.detail[1].bound or UNKNOWN) * inside(part.args[0]) for part in reductions)])
-
-    return algebra.product(axis.bound or UNKNOWN for axis in store.axes) * inside(store.value)  # type: ignore[return-value]
-
-
-def _width(stores: Sequence[Store], axes: Sequence[Axis]) -> Int | None:
-    """About how many elements the statements visit over `axes`, or None if that varies from row to row."""
-    widest: Int = 1
-    for store in stores:
-        loops = [part.detail[1] for part in expr.walk(store.value) if part.kind == "reduce"]
-        for inner in [(), *((loop,) for loop in loops)]:
-            count = algebra.product(axis.bound or axis.extent for axis in (*axes, *store.axes, *inner))
-            widest = algebra.maximum(widest, count)
-    return None if _varies(widest) else widest
-
-
-def _varies(extent: Int) -> bool:
-    return any(isinstance(symbol, Axis) for symbol in algebra.free(extent))
-
-
-class _Tiling:
-    """Cuts the axes that enclose some statements into tiles of about `budget` elements."""
-
-    def __init__(
-        self, axes: Axes, stores: Sequence[Store], target: Target, least: int = 1, budget: int = 0
-    ) -> None:
-        whole, budget = transforms.independent(axes)[1], budget or target.task
-        self.tile = list(axes[axes.index(whole[0]) :] if whole else ())
-        self.outer = list(axes[: len(axes) - len(self.tile)])
-        self.sizes: dict[Axis, Int] = {}  # of the blocks in the tile
-        self.substitution = Substitution({})
-        room = budget // (max(map(_elements, stores)) * (UNKNOWN if whole else 1))
-        rows = len(self.outer)  # those before this place are not in the tile
-        while rows and max(room, least) > 1:
-            rows, room = rows - 1, max(room, least)
-            bound = self.outer[rows].bound
-            if bound is None or bound > room:
-                self._block(rows, 1 << (room.bit_length() - 1))
-                break
-            self.tile.insert(0, self.outer.pop())
-            room, least = room // bound, 1
-        width = _width(stores, axes[rows:]) if rows and not (whole or target.whole_tiles) else None
-        if width is not None and not isinstance(width, int):
-            # The rows' width is a run-time size. Where it turns out small, a tile takes a vector of rows.
-            vectors = algebra.minimum(budget // target.lanes // algebra.maximum(width, 1), target.lanes)
-            self._block(rows - 1, algebra.maximum(target.lanes * vectors, 1))
-        else:
-            self.sizes.clear()  # the axes' own bounds will do, and keep the local arrays' sizes fixed
-        self.tile = list(ir.rebind(self.tile, self.substitution))
-
-    def _block(self, place: int, size: Int) -> None:
-        axis = self.outer[place]
-        self.outer[place], inner, self.substitution.values[axis] = transforms.blocks(axis.extent, size)
-        self.tile.insert(0, inner)
-        self.sizes[inner] = size if _varies(axis.extent) else algebra.minimum(size, axis.extent)
-
-    def apply(self, store: Store) -> Store:
-        store = store.substituted(self.substitution)
-        return replace(store, axes=(*self.tile, *store.axes))
 
 
 def _enclose(axes: Axes, stores: Sequence[Store], addressing: Addressing) -> tuple[Axes, list[Store]]:
@@ -114,7 +48,7 @@ def single(store: Store, work: Int, addressing: Addressing, target: Target) -> l
 
 def _is_long(reduction: Expr) -> bool:
     axis = reduction.detail[1]
-    return not axis.ragged and _elements(Store(Array(reduction.dtype, ()), (), (), reduction)) > SHORT
+    return not axis.ragged and elements(Store(Array(reduction.dtype, ()), (), (), reduction)) > SHORT
 
 
 def _split(reduction: Expr, axes: Axes, target: Target) -> tuple[Store, Expr]:
@@ -158,7 +92,7 @@ def _tiled(store: Store, work: Int, addressing: Addressing, target: Target, leas
         return Kernel(
             tuple(grid), (replace(store.substituted(Substitution(values)), axes=tuple(tile)),), work
         )
-    tiling = _Tiling(axes, [store], target, WIDE if _reduces_beside(axes, [store]) else least)
+    tiling = Tiling(axes, [store], target, WIDE if _reduces_beside(axes, [store]) else least)
     return Kernel(tuple(tiling.outer), (tiling.apply(store),), work)
 
 
@@ -202,7 +136,7 @@ def put(store: Store, ordered: Axes, work: Int, addressing: Addressing, target: 
     # Tasks share the columns, which never collide. Each takes whole cache lines, and reads every index.
     width = math.prod(axis.bound or UNKNOWN for axis in store.axes[last:])
     strip = WIDE if grid else min(max(width // 4, NARROW), WIDE)
-    tiling = _Tiling(store.axes[last:], [replace(store, axes=())], target, budget=strip)
+    tiling = Tiling(store.axes[last:], [replace(store, axes=())], target, budget=strip)
     body = ir.loops(serial, [tiling.apply(replace(store, axes=()))])
     return [Kernel((*grid, *tiling.outer), body, work)]
 
@@ -223,7 +157,7 @@ class _Level:
         if self.span:
             (every,), axes = axes, (Axis(self.span[1]),)
             stores = [x.substituted(Substitution({every: self.span[0] + axes[0].poly})) for x in stores]
-        tiling = _Tiling(axes, stores, target, WIDE if _reduces_beside(axes, stores) else 1)
+        tiling = Tiling(axes, stores, target, WIDE if _reduces_beside(axes, stores) else 1)
         place: Int = 0
         count: Int = 1
         for axis in tiling.tile:
@@ -239,7 +173,7 @@ def lie_in_line(stores: Sequence[Store], addressing: Addressing, target: Target)
     """Whether the statements' shared rows are short, and are numbered as one sequence."""
     depth = shared_depth(stores)
     own = [addressing.flatten(replace(store, axes=store.axes[depth:])) for store in stores]
-    is_short = max(map(_elements, own)) <= target.task
+    is_short = max(map(elements, own)) <= target.task
     return is_short and len(_enclose(stores[0].axes[:depth], own, addressing)[0]) == 1
 
 
@@ -258,7 +192,7 @@ def fused(
     """
     top = _Level(stores, span)
     runs: list[list[Store]] = []
-    long_rows = max(_elements(replace(store, axes=store.axes[top.depth :])) for store in stores) > target.task
+    long_rows = max(elements(replace(store, axes=store.axes[top.depth :])) for store in stores) > target.task
     for store in stores:
         if runs and long_rows and shared_depth([*runs[-1], store]) > top.depth:
             runs[-1].append(store)

@@ -93,7 +93,9 @@ def _read(lookup: Lookup, _: Shape, x: Node, *indices: Node) -> Node:
 
 
 # (x, *indices), with a Lookup as `attrs`.
-READ_AT = Op("read_at", lambda lookup, _, x, *indices: (x.dtype, lookup.shape(x.shape, indices)), _read)
+READ_AT = Op(
+    "read_at", lambda lookup, _, x, *indices: (x.dtype, lookup.shape(x.shape, indices)), _read, linear=True
+)
 
 
 class Update(NamedTuple):

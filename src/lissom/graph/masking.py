@@ -81,7 +81,7 @@ def _compact(dim: int, count: Shape, mask: Node, x: Node) -> Node:
 COUNT = Op("count", lambda _, __, mask: (int64, ()), lambda _, __, mask: count_of(mask))
 # (mask, x): the parts of `x` where the mask holds. It covers the dimensions from `attrs` on, and
 # `sizes` is its count.
-COMPACT = Op("compact", _compact_shape, _compact)
+COMPACT = Op("compact", _compact_shape, _compact, linear=True)
 
 # A recipe lists recorded ops as (op, attrs, the places of its inputs). Places number the inputs of the whole,
 # the mask first, and then the steps.

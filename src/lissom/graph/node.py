@@ -105,15 +105,16 @@ class Op:
         cheap: bool = False,
         placed: bool = False,
         featured: bool = False,
+        linear: bool | int = False,
     ) -> None:
         self.name = name
         self.infer = infer
         self.expand = expand
         self.cheap = cheap  # not worth storing just because someone holds it: a view or a fill
         self.placed = placed  # `attrs[0]` is the result's device
-        self.featured = (
-            featured  # the last size of a matrix that it makes is a feature size, worth building in
-        )
+        self.featured = featured  # the last size of a matrix that it makes is worth building in
+        # The leading inputs that it is linear in, where they are floats. No gradient reads their values.
+        self.linear = sys.maxsize if cheap or linear is True else int(linear)
 
     def __call__(self, attrs: Any, sizes: Shape, *inputs: Node) -> Node:
         return Node(signature(self, attrs, sizes, *[node.type for node in inputs]), inputs)

@@ -57,9 +57,9 @@ class View:
         self._strides = strided.packed_strides(self.type.shape) if strides is None and TRACES else strides
         self.offset = offset
         self.exact = exact
-        whole, part = root.nbytes, self.type.nbytes
-        known = type(whole) is type(part) is int and root.device is not META
-        self.sliver = known and whole >= max(_LARGE, 4 * part)  # a small part of a large value
+        self.sliver = False  # whether it is a small part of a large value
+        if steps and type(whole := root.nbytes) is int and whole >= _LARGE and root.device is not META:
+            self.sliver = type(part := self.type.nbytes) is int and whole >= 4 * part
         # Whether it is known to have the strides of a new tensor.
         self.usual = strides is None or same_shape(strides, strided.dense_strides(self.type.shape))
         self._contiguous = True if not steps or (exact and self.usual) else None

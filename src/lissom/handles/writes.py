@@ -26,7 +26,7 @@ def _fit(attrs: Any, shape: Shape, value: Node) -> Node:
 
 
 # A value cast and broadcast. `attrs` is (device, dtype) and `sizes` the shape. FILL is the same for a number.
-FIT = Op("fit", _fit_shape, _fit, placed=True)
+FIT = Op("fit", _fit_shape, _fit, placed=True, linear=True)
 FILL = Op("fill", _fit_shape, _fit, placed=True, cheap=True, featured=True)
 
 
@@ -39,7 +39,7 @@ def _write(distinct: bool, _: Shape, base: Node, value: Node, positions: Node) -
     return layout.put(base, positions.shape, [positions], value.cast(base.dtype), distinct=distinct)
 
 
-WRITE = Op("write", _write_shape, _write)  # `attrs` says that no position repeats
+WRITE = Op("write", _write_shape, _write, linear=True)  # `attrs` says that no position repeats
 
 # Each partial write is a kernel of its own. A loop of them is run so many at a time, as one small program.
 _MOST_PUTS = 16

@@ -76,7 +76,7 @@ def _permuted_shape(_: None, __: Shape, x: Any, order: Any) -> layout.Result:
     return x.dtype, x.shape
 
 
-_PERMUTED = Op("rows", _permuted_shape, _permuted)
+_PERMUTED = Op("rows", _permuted_shape, _permuted, linear=True)
 
 
 def _stable_order(keys: Table, count: int) -> Table:

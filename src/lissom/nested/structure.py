@@ -113,8 +113,8 @@ def _unpad(dims: tuple[int, ...], given: Shape, x: Node) -> Node:
 
 
 # `attrs` are the dimensions that change, and `sizes` their new sizes.
-_PAD = Op("to_padded_tensor", _resized_shape, _pad)
-_UNPAD = Op("from_padded", _resized_shape, _unpad)
+_PAD = Op("to_padded_tensor", _resized_shape, _pad, linear=True)
+_UNPAD = Op("from_padded", _resized_shape, _unpad, linear=True)
 
 
 @method

@@ -15,7 +15,7 @@ from lissom.ops.transfer import transfer
 from lissom.shapes import devices, dtypes, limits, memo
 from lissom.shapes.formats import contiguous_format, memory_format, preserve_format
 
-CAST = Op("cast", lambda dtype, _, x: (dtype, x.shape), lambda dtype, _, x: x.cast(dtype))
+CAST = Op("cast", lambda dtype, _, x: (dtype, x.shape), lambda dtype, _, x: x.cast(dtype), linear=True)
 
 for _export in (dtypes.get_default_dtype, dtypes.promote_types, dtypes.can_cast, limits.finfo, limits.iinfo):
     utility(_export)

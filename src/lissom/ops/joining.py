@@ -78,7 +78,7 @@ def _cat(dim: int, _: Shape, *parts: Node) -> Node:
     return result
 
 
-_CAT = Op("cat", _cat_shape, _cat)
+_CAT = Op("cat", _cat_shape, _cat, linear=True)
 
 
 def _insert_shape(dim: int, _: Shape, *types: Type) -> Result:
@@ -95,7 +95,8 @@ def _insert(dim: int, values: Shape, base: Node, *parts: Node) -> Node:
     return base
 
 
-_INSERT = Op("insert", _insert_shape, _insert)  # copies parts end to end into a base, from a start in `sizes`
+# Copies parts end to end into a base, from a start in `sizes`.
+_INSERT = Op("insert", _insert_shape, _insert, linear=True)
 
 
 def _joined(parts: Sequence[Node], dim: int) -> Node:
@@ -154,7 +155,7 @@ def _respelled(_: None, shape: Shape, x: Node) -> Node:
     return layout.gather_along(x, 0, shape, layout.iota(shape, 0), trusted=True, once=True)
 
 
-_RESPELLED = Op("rows", lambda _, shape, x: (x.dtype, shape), _respelled)
+_RESPELLED = Op("rows", lambda _, shape, x: (x.dtype, shape), _respelled, linear=True)
 
 
 def _with_sizes(x: Tensor, shape: Shape) -> Tensor:

@@ -32,6 +32,7 @@ _DROPOUT = Op(
     lambda _, __, x, *rest: (
         x.cast(x.dtype.compute) * attention.dropout_factor(x.shape, x.dtype.compute, *rest)
     ).cast(x.dtype),
+    linear=1,
 )
 
 

@@ -138,7 +138,7 @@ def _masked_scatter(_: None, __: Shape, x: Node, mask: Node, source: Node) -> No
     return checked(result, count.gt(size(room)), count, RuntimeError, message, room)
 
 
-_MASKED_SCATTER = Op("masked_scatter", _scatter_shape, _masked_scatter)
+_MASKED_SCATTER = Op("masked_scatter", _scatter_shape, _masked_scatter, linear=True)
 
 
 @in_place

@@ -53,7 +53,7 @@ def _pad(attrs: tuple[str, tuple[int, ...]], values: Shape, x: Node, value: Node
 
 
 # `attrs` is (mode, dimensions). For each, `sizes` has its new size, and what is added and cut at its start.
-_PAD = Op("pad", _pad_shape, _pad)
+_PAD = Op("pad", _pad_shape, _pad, linear=True)
 
 
 def _check_mode(x: Tensor, count: int, mode: str, value: Any) -> None:

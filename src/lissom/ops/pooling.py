@@ -103,7 +103,7 @@ def _mean(attrs: Any, _: Shape, x: Node, *divisor: Node) -> Node:
 
 
 # `attrs` is (the op's name, the windows), and for a mean whether padding counts.
-_MAXIMUM, _MEAN = Op("max_pool", _pooled_shape, _maximum), Op("avg_pool", _pooled_shape, _mean)
+_MAXIMUM, _MEAN = Op("max_pool", _pooled_shape, _maximum), Op("avg_pool", _pooled_shape, _mean, linear=True)
 _PLACE = Op("max_pool_indices", _places_shape, place_of_maximum)
 
 
@@ -187,7 +187,7 @@ def _adaptive(wanted: tuple[int | None, ...], _: Shape, x: Node) -> Node:
 
 
 # `attrs` is each new size, or None to keep it.
-_ADAPTIVE = Op("adaptive_avg_pool", _adaptive_shape, _adaptive)
+_ADAPTIVE = Op("adaptive_avg_pool", _adaptive_shape, _adaptive, linear=True)
 
 
 def _adaptive_pool(count: int) -> Any:

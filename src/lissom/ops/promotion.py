@@ -85,8 +85,9 @@ class Formula(Op):
         numbers: Literal["none", "right", "some", "all"] = "some",
         checks: bool = False,
         without_bools: str = "",
+        linear: bool | int = False,
     ) -> None:
-        super().__init__(name, self._infer, self._expand)
+        super().__init__(name, self._infer, self._expand, linear=linear)
         self.formula, self.to_float, self.to_bool, self.result = formula, to_float, to_bool, result
         self.kinds, self.numbers, self.checks, self.without_bools = kinds, numbers, checks, without_bools
         self.conditions, self.promoted = conditions, slice(conditions, -parameters or None)

@@ -44,7 +44,7 @@ def _repeat(attrs: tuple[tuple[int, ...], bool], counts: Shape, x: Node) -> Node
 
 
 # `attrs` is (the dimensions, whether each element repeats rather than the whole run). `sizes` are the counts.
-_REPEAT = Op("repeat", _repeat_shape, _repeat)
+_REPEAT = Op("repeat", _repeat_shape, _repeat, linear=True)
 
 
 def _stretch_shape(attrs: tuple[int, bool], size: Shape, x: Type, count: Type) -> Result:
@@ -61,7 +61,7 @@ def _stretch(attrs: tuple[int, bool], size: Shape, x: Node, count: Node) -> Node
 
 
 # The same along one ragged dimension, which no reshape can merge with the repeats. `sizes` is its new size.
-_STRETCH = Op("repeat", _stretch_shape, _stretch)
+_STRETCH = Op("repeat", _stretch_shape, _stretch, linear=True)
 
 
 def repeated(name: str, x: Tensor, counts: dict[int, int], each: bool) -> Tensor:
@@ -105,7 +105,7 @@ def _flip(dims: tuple[int, ...], _: Shape, x: Node) -> Node:
     return layout.gather(x, x.shape, indices, trusted=True, once=True) if dims else x
 
 
-_FLIP = Op("flip", lambda _, __, x: (x.dtype, x.shape), _flip)
+_FLIP = Op("flip", lambda _, __, x: (x.dtype, x.shape), _flip, linear=True)
 
 
 @public
@@ -172,7 +172,7 @@ def _triangle(upper: bool, _: Shape, x: Node, offset: Node) -> Node:
     return (column.ge(edge) if upper else column.le(edge)).where(x, 0)
 
 
-_TRIANGLE = Op("triangle", lambda _, __, x, ___: (x.dtype, x.shape), _triangle)
+_TRIANGLE = Op("triangle", lambda _, __, x, ___: (x.dtype, x.shape), _triangle, linear=True)
 
 
 def _row_rank(x: Tensor) -> int:

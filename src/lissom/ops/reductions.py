@@ -81,8 +81,8 @@ def needing_elements(name: str, result: Tensor, x: Tensor, dims: Dims, error: ty
 class Reduction(Op):
     """`attrs` is (dimensions, keepdim, the dtype to work in, the result's dtype, options...)."""
 
-    def __init__(self, name: str, formula: Callable[..., Node]) -> None:
-        super().__init__(name, self._infer, self._expand)
+    def __init__(self, name: str, formula: Callable[..., Node], linear: bool = False) -> None:
+        super().__init__(name, self._infer, self._expand, linear=linear)
         self.formula = formula
 
     def _infer(self, attrs: Any, _: Shape, x: Type, *__: Type) -> Result:
@@ -162,13 +162,13 @@ def _norm(x: Node, dims: Dims, order: Node, kind: str) -> Node:
 
 
 def plain(name: str, how: str) -> Reduction:
-    return Reduction(name, lambda x, dims: reduce(how, x, dims, True))
+    return Reduction(name, lambda x, dims: reduce(how, x, dims, True), linear=how == "add")
 
 
 _SUM, _PROD = plain("sum", "add"), plain("prod", "mul")
 _ANY, _ALL = plain("any", "maximum"), plain("all", "minimum")
 _MEAN, _NANSUM, _NANMEAN = (
-    Reduction("mean", average),
+    Reduction("mean", average, linear=True),
     Reduction("nansum", _nansum),
     Reduction("nanmean", _nanmean),
 )

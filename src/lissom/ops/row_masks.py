@@ -86,7 +86,7 @@ def _scatter(_: None, __: Shape, x: Node, mask: Node, source: Node) -> Node:
     return checked(result, short, iota(short.shape, 0), RuntimeError, message)
 
 
-_SCATTER = Op("masked_scatter", _scatter_shape, _scatter)
+_SCATTER = Op("masked_scatter", _scatter_shape, _scatter, linear=True)
 
 
 def scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:

@@ -67,7 +67,7 @@ def _picked(attrs: tuple[int, bool, bool], _: Shape, x: Node, indices: Node) -> 
 
 
 _RANKED = Op("ranked", _ranked_shape, _ranked)
-_PICKED = Op("picked", lambda _, __, x, indices: (x.dtype, indices.shape), _picked)
+_PICKED = Op("picked", lambda _, __, x, indices: (x.dtype, indices.shape), _picked, linear=True)
 _SORT, _TOPK, _KTHVALUE = (
     return_types.define(name, "values", "indices") for name in ("sort", "topk", "kthvalue")
 )

@@ -23,7 +23,7 @@ from lissom.shapes.symint import surely_equal
 def viewed(x: Tensor, rule: Callable[..., View | None], *args: Any) -> Any:
     """The alias of `x` that `rule` gives, or None if the rule finds none."""
     key = (rule, x._view or x._type, args)
-    view = MEMO.get(key) or remember(key, rule(x._layout(), *args))
+    view = MEMO.get(key) or remember(key, rule(x._view or View(x._type), *args))
     if x._names and view:
         alone = View(x._type, (), x.stride(), x.storage_offset())
         return alias(x, view)._named(through_steps(x._names, rule(alone, *args) or alone))

@@ -25,7 +25,7 @@ from lissom.shapes import dtypes
 from lissom.shapes.memo import TRACES
 from lissom.shapes.traced import script_among, traceable
 
-attach("__neg__", unary("neg", primitive("neg"), kinds="uifc"))
+attach("__neg__", unary("neg", primitive("neg"), kinds="uifc", linear=True))
 attach("__abs__", unary("abs", abs, False, kinds="uifc", result=dtypes.dtype.to_real))
 binary("mul", primitive("mul"), symbol="mul", kinds=ALL, numbers="all")
 true_divide = binary(
@@ -64,7 +64,7 @@ def _check_factor(name: str, factor: Any, dtype: dtypes.dtype) -> None:
 
 
 def _sum_or_difference(name: str, **traits: Any) -> Callable[..., Tensor]:
-    op = Formula(name, primitive(name), kinds=ALL, numbers="all", **traits)
+    op = Formula(name, primitive(name), kinds=ALL, numbers="all", **traits, linear=True)
     plain = op.binary()
     scaled = Formula(
         name,
@@ -73,6 +73,7 @@ def _sum_or_difference(name: str, **traits: Any) -> Callable[..., Tensor]:
         numbers="all",
         parameters=1,
         **traits,
+        linear=2,
     )
 
     def apply(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:

@@ -19,7 +19,7 @@ binary("fmax", lambda a, b: (a.lt(b) | a.ne(a)).where(b, a), updates=False, numb
 binary("fmin", lambda a, b: (b.lt(a) | a.ne(a)).where(b, a), updates=False, numbers="none")
 relu = unary("relu", lambda x: x.call("maximum", 0), kinds="uif")
 
-_WHERE = Formula("where", Node.where, conditions=1, kinds=ALL)
+_WHERE = Formula("where", Node.where, conditions=1, kinds=ALL, linear=True)
 
 
 @function
@@ -39,6 +39,7 @@ _MASKED_FILL = Formula(
     conditions=1,
     parameters=1,
     kinds=ALL,
+    linear=True,
 )
 
 
