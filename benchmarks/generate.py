@@ -108,7 +108,7 @@ def main():
     ours, tokenizer = lissom_models(args.model), transformers.AutoTokenizer.from_pretrained(args.model)
     theirs = transformers.AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.float32)
     paragraphs = [line for line in args.text.read_text(encoding="utf-8").splitlines() if line.strip()]
-    rows = tokenizer(random.Random(SEED).sample(paragraphs, args.prompts)).input_ids
+    rows = tokenizer(random.Random(common.SEED).sample(paragraphs, args.prompts)).input_ids
     print(f"{args.model} on {common.machine()}")
 
     if "one" in args.parts:
