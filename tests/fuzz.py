@@ -7,6 +7,7 @@ import argparse
 import faulthandler
 import itertools
 import re
+import resource
 import sys
 import time
 import traceback
@@ -15,6 +16,8 @@ from collections import Counter
 import torch
 from fuzz_cases import INPUT, MODES, VARIABLE, Case, check, expectations, made
 from fuzz_drawing import draw
+
+MOST_BYTES = 6 << 30
 
 
 def failure(case, mode, expected=None):
@@ -110,6 +113,9 @@ def main():
     parser.add_argument("--refusals", action="store_true", help="list what Lissom refused of ragged tensors")
     options = parser.parse_args()
     faulthandler.enable()
+    resource.setrlimit(
+        resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES)
+    )  # a huge result raises, and is not drawn
     torch.set_num_threads(1)
     if options.guard:
         import guard_pages

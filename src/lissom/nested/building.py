@@ -235,11 +235,12 @@ def _rows_of(view: View, dim: int, starts: Any, ragged: Ragged) -> View:
 
 def _rows_between(starts: Table, room: int) -> tuple[int, Ragged]:
     """The first row's start, and the lengths. Their extremes tell whether each offset needs a look."""
-    size = Ragged(starts[1:] - starts[:-1], starts)
-    first = int(starts[0]) if len(starts) else -1
+    if not len(starts):
+        _checked_offsets(starts, room, True)
+    size, first = Ragged(starts, True), int(starts[0])  # from here on, no other thread can change them
     may_wrap = size.longest * size.rows > MOST
     if may_wrap or not (first >= 0 and size.shortest >= 0 and first + size.total <= room):
-        _checked_offsets(starts, room, True)
+        _checked_offsets(size.offsets() + first, room, True)
     return first, size
 
 
@@ -282,7 +283,7 @@ def nested_tensor_from_jagged(
     if lengths is None:
         if offsets is None:
             raise RuntimeError("nested_tensor_from_jagged needs offsets or lengths")
-        return views.viewed(values, _rows_of, dim, *_rows_between(integers("offsets", offsets), room))
+        return views.viewed(values, _rows_of, dim, *_rows_between(integers("offsets", offsets, False), room))
     size = size_from(lengths)
     if size.outer:
         raise ValueError("nested_tensor_from_jagged: lengths must be a vector; add one level at a time")

@@ -13,8 +13,8 @@ from lissom.shapes.ragged import Table
 from lissom.shapes.traced import current_trace, traceable
 
 
-def integers(name: str, data: Any) -> Table:
-    """A copy of one-dimensional integers, which no later write can change."""
+def integers(name: str, data: Any, copy: bool = True) -> Table:
+    """One-dimensional integers. Without `copy`, a later write may change them."""
     if isinstance(data, Tensor) and data._type.ragged:
         raise ValueError(f"{name} must be integers in one dimension, not a ragged tensor")
     trace = TRACES and current_trace()
@@ -25,4 +25,4 @@ def integers(name: str, data: Any) -> Table:
         raise ValueError(
             f"{name} must be integers in one dimension, not {array.dtype} of shape {list(array.shape)}"
         )
-    return array.astype(np.int64)
+    return array.astype(np.int64, copy=copy)

@@ -65,24 +65,27 @@ class Ragged(RaggedSize):
         script = memo.TRACES and script_among(*args)
         return script.apply(cls, *args) if script else object.__new__(cls)
 
-    def __init__(self, lengths: Table, starts: Table | None = None) -> None:
-        """Given the `starts` that they have just been worked out from, `lengths` are kept as they are."""
-        self.lengths = lengths = lengths.copy() if starts is None else lengths
-        lengths.setflags(write=False)
+    def __init__(self, table: Table, are_offsets: bool = False) -> None:
+        """From a copy of the lengths, or of the offsets between which the rows lie."""
+        self._offsets: Table | None = None
+        if are_offsets:
+            self._offsets = offsets = np.empty(len(table) + 1, np.int64)
+            offsets[:-1] = table
+            if first := offsets.item(0):
+                offsets[:-1] -= first
+            offsets[-1] = total = offsets.item(-2)
+        self.lengths = lengths = offsets[1:-1] - offsets[:-2] if are_offsets else table.copy()
         self.rows = rows = len(lengths)
         if rows <= 24:  # NumPy's reductions cost a microsecond each
             few = sorted(lengths.tolist()) or [0]
             self.total, self.longest, self.shortest = sum(few), few[-1], few[0]
         else:
-            self.total = int(np.add.reduce(lengths)) if starts is None else starts.item(-1) - starts.item(0)
+            self.total = total if are_offsets else int(np.add.reduce(lengths))
             self.longest, self.shortest = lengths.item(lengths.argmax()), lengths.item(lengths.argmin())
-        head = lengths[:64].tobytes()
+        lengths.setflags(write=False)  # not before: `argmax` copies a read-only array
+        head = (lengths if rows <= 64 else lengths[:64]).tobytes()
         self._hash = hash((head, rows, self.total))
         self._bytes = head if rows <= 64 else None
-        self._offsets: Table | None = None
-        if starts is not None and rows and not starts.item(0):
-            self._offsets = offsets = np.empty(rows + 2, np.int64)
-            offsets[:-1], offsets[-1] = starts, starts[-1]
         self.on_device: dict[Any, Any] = {}  # the tables below, as back ends hold them
         memo.charge(self.rows)
 
