@@ -70,7 +70,7 @@ def cohesion_by_hand(lib, rows, x, w):
 
 
 def top_share(lib, x, w):
-    return x.softmax(1).topk(2, 1).values.sum(1)
+    return x.softmax(1).topk(2 if x.is_nested else min(2, x.shape[1]), 1).values.sum(1)
 
 
 def top_share_by_hand(lib, rows, x, w):
@@ -88,9 +88,9 @@ def short_attention_by_hand(lib, rows, x, w):
     return rows.mean(rows.attend(heads).swapaxes(1, 2).reshape(x.shape) + x)
 
 
-def highway(lib, x, w):
-    carry = 1 / (1 + lib.exp(-x[:, :83] * w[0]))
-    return carry * x[:, 83:] + (1 - carry) * lib.tanh(x[:, 83:] + w[1])
+def modulation(lib, x, w):
+    scaled = x * w[0] + lib.tanh(x[:, :1] * w[1])
+    return scaled / lib.sqrt(1 + lib.exp(-abs(scaled)))
 
 
 def far_rows(lib, x, w):
@@ -119,7 +119,7 @@ STREAMS = {
     "short attention": Stream(
         short_attention, short_attention_by_hand, (40,), 9, 0.7, ((40, 40),), layouts=("padded",)
     ),
-    "highway": Stream(highway, None, (166,), 0, weights=((83,), (83,))),
+    "modulation": Stream(modulation, None, (57,), 0, weights=((57,), (57,))),
     "far rows": Stream(far_rows, None, (9,), 0, weights=((9,),), filters=True),
     "pooling step": Stream(
         pooling_step, pooling_step_by_hand, (27,), 20, 0.9, ((27, 1), (27, 5)), trains=True

@@ -78,7 +78,7 @@ def listwise_by_hand(lib, rows, x, w):
 
 
 def best_three(lib, x, w):
-    return x.topk(3, 1).values.sum(1)
+    return x.topk(3 if x.is_nested else min(3, x.shape[1]), 1).values.sum(1)
 
 
 def best_three_by_hand(lib, rows, x, w):
@@ -104,6 +104,11 @@ def late_interaction_by_hand(lib, rows, x, w):
 def gate(lib, x, w):
     forget, new, out = x[:, :67], x[:, 67:134], x[:, 134:]
     return lib.tanh(w[0] / (1 + lib.exp(-forget)) + lib.tanh(new)) / (1 + lib.exp(-out))
+
+
+def highway(lib, x, w):
+    carry = 1 / (1 + lib.exp(-x[:, :83] * w[0]))
+    return carry * x[:, 83:] + (1 - carry) * lib.tanh(x[:, 83:] + w[1])
 
 
 def outliers(lib, x, w):
@@ -135,6 +140,7 @@ STREAMS = {
     "running mean": Stream(running_mean, running_mean_by_hand, (7,), 45, 0.5, layouts=("padded",)),
     "late interaction": Stream(late_interaction, late_interaction_by_hand, (96,), 70, 0.5, ((96, 20),)),
     "dense gate": Stream(gate, None, (201,), 0, weights=((67,),)),
+    "highway": Stream(highway, None, (166,), 0, weights=((83,), (83,))),
     "outliers": Stream(outliers, None, (), 0, filters=True),
     "set step": Stream(set_step, set_step_by_hand, (19,), 15, weights=((19, 40), (40, 3)), trains=True),
     "dense step": Stream(dense_step, None, (30,), 0, weights=((30, 50), (50, 2)), trains=True),

@@ -32,7 +32,17 @@ class Lookups(Transposes):
             self.fetch_ahead(value.detail, value.index, site)
             if value.detail in self.wanted.inputs and not subscript(*value.index):
                 self.prefetch_lines(value.detail, value.index, site, streams.AHEAD)
+            elif self._is_uneven_stream(value, site):
+                self.prefetch_lines(value.detail, value.index, site, streams.NEAR)
         return super()._compute(value, site)
+
+    def _is_uneven_stream(self, load: Expr, site: Site) -> bool:
+        """Whether it reads rows that may end in a masked vector, which the processor foresees badly."""
+        along = site.along
+        if not along or site.rows or load.detail.local or subscript(*load.index):
+            return False
+        has_rows = any(isinstance(symbol, Axis) and symbol is not along for symbol in load.free)
+        return has_rows and not (isinstance(along.extent, int) and along.extent % self.lanes == 0)
 
     def fetch_ahead(self, array: Array, index: tuple[Int, ...], site: Site) -> None:
         """For a run of elements at `subscripts[i]`, prefetches that of a later `i`, in whichever bag."""

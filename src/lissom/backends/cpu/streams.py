@@ -15,6 +15,7 @@ from lissom.compiler.ir import Statement, Store
 from lissom.graph import elementwise
 
 AHEAD = 1 << 15  # bytes, a tile or two
+NEAR = 1 << 12  # bytes, enough to cover the wait for memory
 
 
 class Wanted(NamedTuple):
