@@ -21,8 +21,8 @@ import lissom as ls
 def commands(data):
     moby, banking = data / "moby_dick.txt", data / "banking77"
     return {
-        "suite": [],
-        "ragged": [data, "--compile", "packed"],
+        "suite": ["--compile", "all"],
+        "ragged": [data, "--compile", "all"],
         "pooling": [],
         "training": ["--banking", banking / "train.csv", "--moby", moby],
         "embed": ["--banking", banking / "test.csv", "--moby", moby],

@@ -67,6 +67,8 @@ class Run:
             expected = result if expected is None else expected
             np.testing.assert_allclose(result, expected, 1e-3, 2e-3, err_msg=f"{label}: {name}")
             first[name] = seconds(work)
+            if first[name] < 0.1:  # one slow trial must not put the best peer out of the race
+                first[name] = min(seconds(work) for _ in range(5))
         best = min(time for name, time in first.items() if name != "Lissom")
         close = {
             name: contenders[name][0] for name in first if name == "Lissom" or first[name] < HOPELESS * best

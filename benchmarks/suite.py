@@ -88,8 +88,13 @@ def race(name, size, options):
             time.sleep(PAUSE / 4)
             # The second of Lissom's forms must not find the ragged shapes that the first has worked out.
             own = [(values, lengths[::-1]) for values, lengths in fresh] if peer == "compiled" else fresh
-            one_round(forms[peer], fresh if peer == "JAX" else warm[:2])  # JAX compiles for each rounded size
-            times[peer] = min(times.get(peer, math.inf), one_round(forms[peer], own))
+            try:
+                one_round(forms[peer], fresh if peer == "JAX" else warm[:2])  # JAX compiles for each size
+                times[peer] = min(times.get(peer, math.inf), one_round(forms[peer], own))
+            except RuntimeError as error:
+                if "padded" not in peer or "allocate" not in str(error):
+                    raise
+                print(f"{name}, {size}: {peer} runs out of memory")
     if options.verbose:
         print(
             f"{name}, {size}:",
