@@ -47,6 +47,8 @@ class Follower:
         stores = [stage.store for stage in stages]
         if target.whole_tiles or len(stores) < 2 or not any(store.array.dtype in _NARROW for store in stores):
             return None
+        if not any(part.kind == "reduce" for part in expr.walk(*(store.value for store in stores))):
+            return None  # elementwise work may overwrite an input, which other tasks' products still read
         depth = grouping.shared_depth(stores)
         reads = [load.index for store in stores for load in grouping.loads(store) if load.detail is array]
         width = algebra.product(size for size in array.shape[depth:] if not sizes.is_ragged(size))
