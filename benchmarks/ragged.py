@@ -19,7 +19,7 @@ import torch
 from common import SEED, interleave, machine, print_table, report, seconds
 
 HOPELESS = 4  # a peer this many times slower than the best in a first trial is timed no further
-PACKED = ("segment_reduce", "index_add", "packed by length")
+PACKED = ("segment_reduce", "index_add", "embedding_bag", "packed by length")
 
 
 def unchanged(function):

@@ -116,6 +116,8 @@ class IndexAdd(Form):
 
 
 class EmbeddingBag(Form):
+    compiles = True
+
     def arguments(self):
         x = torch.tensor(self.values)
         return [
