@@ -14,6 +14,7 @@ from lissom.handles.view import View
 from lissom.runtime.budget import attend
 from lissom.runtime.devices import BACKENDS, LOCK
 from lissom.runtime.evaluate import evaluate, read
+from lissom.runtime.faults import integer_in
 from lissom.runtime.program import references
 from lissom.shapes.devices import CPU, META
 from lissom.shapes.memo import TRACES
@@ -81,7 +82,7 @@ def host_array(node: Node, view: View | None = None) -> NDArray[Any]:
 
 def read_count(node: Node) -> int:
     """The value of a 0-d int64 node."""
-    return BACKENDS[node.type.device].download(read(node)).view(np.int64).item(0)
+    return integer_in(BACKENDS[node.type.device], read(node))
 
 
 class Cell:

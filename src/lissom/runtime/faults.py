@@ -27,7 +27,8 @@ def _watch(buffer: Buffer) -> None:
     SPOILED.add(weakref.ref(buffer, SPOILED.discard))
 
 
-def _fault(backend: Backend, buffer: Buffer) -> int:
+def integer_in(backend: Backend, buffer: Buffer) -> int:
+    """The one int64 that a check or a count gives."""
     return backend.download(buffer).view(np.int64).item(0)
 
 
@@ -39,7 +40,7 @@ class Flag:
 
     @functools.cached_property
     def error(self) -> Failure | None:
-        fault = _fault(self.backend, self.buffer)
+        fault = integer_in(self.backend, self.buffer)
         if fault == NO_FAULT:
             return None
         told = [eval(repr(size), {}, self.sizes) for size in self.check.sizes]  # a size prints as Python
@@ -91,7 +92,7 @@ class Tracker:
                 elif node.data.flags:
                     flags[place] = node.data.flags
         for number, check in enumerate(self.checks, len(self.outputs)):
-            if not at_hand or _fault(self.backend, buffers[number]) != NO_FAULT:
+            if not at_hand or integer_in(self.backend, buffers[number]) != NO_FAULT:
                 known = dict(zip(self.names, sizes, strict=True))
                 flag = Flag(self.backend, buffers[number], check, known, nodes[check.place].data)
                 flags[check.place] = (*flags.get(check.place, ()), flag)

@@ -19,6 +19,7 @@ from lissom.graph.node import (
 )
 from lissom.handles.cell import uploaded
 from lissom.handles.recording import operand
+from lissom.runtime.counts import counts_in
 from lissom.shapes.proxy import Traced
 from lissom.shapes.symint import Count, SymInt, is_counted, sym_max, sym_min
 from lissom.tracing.tensors import Store, value_of
@@ -45,21 +46,24 @@ def pin(attrs: Any) -> Any:
     return attrs
 
 
+def needed_counts(roots: Sequence[Any], given: Sequence[Node] = ()) -> set[Count]:
+    """The unknown counts that `roots`, which are nodes and sizes, need, and those that these need in turn."""
+    fresh = [root for root in roots if type(root) is Node]
+    sizes = [root for root in roots if type(root) is not Node]
+    seen, counts = set(given), set[Count]()
+    while fresh or sizes:
+        added = topological(fresh, seen)
+        seen.update(added)
+        found = {count for count in counts_in(added, sizes) if not count.script} - counts
+        counts, fresh, sizes = counts | found, [count.node for count in found], []
+    return counts
+
+
 def _ordered(roots: Sequence[Any], given: Sequence[Node]) -> list[Any]:
     """The nodes and counts that `roots` need, each after those that it depends on."""
     nodes = [root for root in roots if type(root) is Node]
-    counts: dict[Count, None] = {}
-    sizes = [root for root in roots if type(root) is not Node]
-    seen, fresh = set(given), nodes
-    while fresh or sizes:
-        for node in topological(fresh, seen):
-            seen.add(node)
-            sizes += (*node.sig.sizes, *node.shape) if node.sig.token == UNSETTLED else ()
-        found = [count for size in sizes if is_counted(size) for count in size.counts if not count.script]
-        fresh, sizes = [count.node for count in found if count not in counts], []
-        counts.update(dict.fromkeys(found))
     order: list[Any] = []
-    for count in sorted(counts, key=lambda count: count.symbol):
+    for count in sorted(needed_counts(roots, given), key=lambda count: count.symbol):
         order += [*topological([count.node], [*given, *order]), count]
     return order + topological(nodes, [*given, *order])
 

@@ -3,30 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lissom.graph.node import LEAF, UNSETTLED, Node, topological
-from lissom.runtime.counts import counts_in, respell
-from lissom.shapes.symint import Count
-from lissom.tracing.graphs import Recorded
+from lissom.runtime.counts import respell
+from lissom.tracing.graphs import Recorded, needed_counts
 
 
 class Stage(NamedTuple):
     stored: list[int]  # the places of the nodes that its program computes
     counts: list[int]  # the numbers of the counts that are known after it; none if it is the last
-
-
-def _needed(roots: Sequence[Any]) -> set[Count]:
-    """The unknown counts that the roots need, and those that these need in turn."""
-    fresh = [root for root in roots if type(root) is Node]
-    sizes = [root for root in roots if type(root) is not Node]
-    nodes: list[Node] = []
-    counts: set[Count] = set()
-    while fresh or sizes:
-        added = topological(fresh, nodes)
-        found = counts_in(added, sizes) - counts
-        nodes, counts, fresh, sizes = nodes + added, counts | found, [count.node for count in found], []
-    return counts
 
 
 def advance(graph: Recorded, stage: Stage, values: Sequence[int]) -> None:
@@ -40,7 +26,7 @@ def advance(graph: Recorded, stage: Stage, values: Sequence[int]) -> None:
 
 def next_stage(graph: Recorded) -> Stage:
     """It counts all that can be counted now, and keeps what later stages would otherwise compute again."""
-    counts = _needed(graph.roots)
+    counts = needed_counts(graph.roots)
     if not counts:
         return Stage([graph.places[x] for x in graph.roots if type(x) is Node and x.op is not LEAF], [])
     ready = {c for c in counts if all(node.sig.token != UNSETTLED for node in topological([c.node]))}

@@ -81,8 +81,8 @@ class Narrow(Loops):
         width, count = along.extent, self.lanes // along.extent
         while count > 1:
             kept = (count + 1) // 2
-            order = [min(lane, self.lanes) for lane in range(kept * width, kept * width + self.lanes)]
-            order = [lane if lane < count * width else self.lanes for lane in order]
+            later = range(kept * width, kept * width + self.lanes)
+            order = [lane if lane < count * width else self.lanes for lane in later]
             total, count = self.apply(how, total, self.shuffle(total, start, order)), kept
         return [total]
 
