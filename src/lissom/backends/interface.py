@@ -33,6 +33,10 @@ class Buffer:
         """Whether code outside Lissom can still reach the memory."""
         return False
 
+    def is_ready(self) -> bool:
+        """False while the result of a check is still to come, so that a download would wait."""
+        return True
+
 
 @dataclass
 class Executable:
@@ -50,6 +54,7 @@ class Executable:
     reuses: dict[int, int] = field(default_factory=dict)  # like `updates`, but a fresh buffer will do too
     outline: Outline | None = None
     stopping: Stopping | None = None  # if a call that overwrites inputs can be cut short
+    report: Callable[[], Buffer] | None = None  # allocates for a check's result, if `allocate` will not do
 
 
 @dataclass

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,11 @@ from lissom.graph.node import LEAF, Node, topological
 from lissom.graph.reductions import NO_FAULT
 from lissom.graph.symbolic import Check, Graph
 from lissom.runtime import callers
-from lissom.shapes.devices import CPU
 
-Failure = Callable[[], Exception]
-
-# The buffers that have an error or flags. It is usually empty, and then inputs need no look.
-SPOILED: set[weakref.ref[Buffer]] = set()
+# The flags that have not passed. It is usually empty, and then inputs need no look.
+SPOILED: set[weakref.ref[Flag]] = set()
 MOST_FLAGS = 64  # a value that depends on more waits for them, so that a long loop does not pile them up
-
-
-def _watch(buffer: Buffer) -> None:
-    SPOILED.add(weakref.ref(buffer, SPOILED.discard))
+MOST_PATTERNS = 16
 
 
 def integer_in(backend: Backend, buffer: Buffer) -> int:
@@ -33,75 +27,100 @@ def integer_in(backend: Backend, buffer: Buffer) -> int:
 
 
 class Flag:
-    """The result of a check, left on its device until a value that depends on it is read."""
+    """The result of a check, which a GPU may not have reached yet. A call gives a failed one's error."""
 
     def __init__(self, backend: Backend, buffer: Buffer, check: Check, sizes: dict[str, Any], site: Any):
         self.backend, self.buffer, self.check, self.sizes, self.site = backend, buffer, check, sizes, site
+        self.fault: int | None = None
+        SPOILED.add(weakref.ref(self, SPOILED.discard))
 
-    @functools.cached_property
-    def error(self) -> Failure | None:
-        fault = integer_in(self.backend, self.buffer)
-        if fault == NO_FAULT:
-            return None
+    def has_failed(self, wait: bool) -> bool:
+        if self.fault is None and (wait or self.buffer.is_ready()):
+            self.fault = integer_in(self.backend, self.buffer)
+            if self.fault == NO_FAULT:
+                SPOILED.discard(weakref.ref(self))
+        return self.fault not in (None, NO_FAULT)
+
+    def __call__(self) -> Exception:
         told = [eval(repr(size), {}, self.sizes) for size in self.check.sizes]  # a size prints as Python
         where = f"\n  {callers.describe(self.site)}" if self.site else ""
-        return functools.partial(self.check.error, self.check.message.format(fault, *told) + where)
+        return self.check.error(self.check.message.format(self.fault, *told) + where)
 
 
 def settle(buffer: Buffer) -> None:
     """Waits for the buffer's flags. The first cause is the one reported."""
-    buffer.error = buffer.error or next((flag.error for flag in buffer.flags if flag.error), None)
+    buffer.error = buffer.error or next((flag for flag in buffer.flags if flag.has_failed(True)), None)
     buffer.flags = ()
-    if not buffer.error:
-        SPOILED.discard(weakref.ref(buffer))
+
+
+def _merged(states: Sequence[Any]) -> tuple[Any, tuple[Flag, ...]]:
+    """The error and the flags of a value that depends on these errors and tuples of flags."""
+    error = next((state for state in states if type(state) is not tuple), None)
+    flags = {} if error else {flag: None for state in states for flag in state}
+    waiting: list[Flag] = []
+    for flag in flags:
+        if flag.has_failed(len(flags) > MOST_FLAGS) and not waiting:
+            return flag, ()
+        if flag.fault != NO_FAULT:
+            waiting.append(flag)
+    return error, tuple(waiting)
 
 
 class Tracker:
-    """Passes errors from the inputs and checks of one program on to the outputs that depend on them."""
+    """Passes errors from the inputs and checks of one program on to the outputs that depend on them.
 
-    def __init__(self, graph: Graph, backend: Backend, outputs: Sequence[int]) -> None:
-        self.checks, self.names, self.backend, self.outputs = graph.checks, graph.names, backend, outputs
-        self._causes: list[list[int]] = []
+    Outputs that have the same causes share one tuple of flags. So a training step, in which every weight
+    depends on every check, costs little more than a look at each buffer.
+    """
 
-    def causes(self, nodes: Sequence[Node]) -> list[list[int]]:
-        """For each output, the places of the leaves and checked nodes that it depends on, earliest first."""
-        if not self._causes:
-            places = {node: place for place, node in enumerate(nodes)}
-            checked = {nodes[check.place] for check in self.checks}
-            order = topological(nodes[place] for place in self.outputs)
-            suspects = [node for node in order if node.op is LEAF or node in checked]
-            bits = {node: 1 << number for number, node in enumerate(suspects)}
-            for node in order:
-                for source in node.inputs:
-                    bits[node] = bits.get(node, 0) | bits.get(source, 0)
-            self._causes = [
-                [places[node] for number, node in enumerate(suspects) if reached >> number & 1]
-                for reached in (bits.get(nodes[place], 0) for place in self.outputs)
-            ]
-        return self._causes
+    def __init__(self, nodes: Sequence[Node], outputs: Sequence[int], graph: Graph, backend: Backend) -> None:
+        self.checks, self.names, self.backend = graph.checks, graph.names, backend
+        suspects = [node for node in nodes if node.op is LEAF]
+        self._clean = [()] * len(suspects)
+        numbers: dict[Node, list[int]] = defaultdict(list)
+        for number, node in enumerate([*suspects, *(nodes[check.place] for check in self.checks)]):
+            numbers[node].append(number)
+        self._order: list[int] = []  # the numbers of the inputs and then the checks, earliest first
+        bits: dict[Node, int] = {}
+        for node in topological(nodes[place] for place in outputs):
+            own = numbers.get(node, ())
+            bits[node] = (1 << len(own)) - 1 << len(self._order)
+            self._order += own
+            for source in node.inputs:
+                bits[node] |= bits[source]
+        self._reach = [bits[nodes[place]] for place in outputs]  # a bit for each place in that order
+        self._groups: dict[tuple[int, ...], dict[tuple[int, ...], list[int]]] = {}
 
-    def mark(self, nodes: Sequence[Node], buffers: Sequence[Buffer], sizes: Sequence[Any]) -> None:
-        """`buffers` are the outputs of a run, then the results of its checks."""
-        at_hand = nodes[0].type.device is CPU
-        flags: dict[int, tuple[Flag, ...]] = {}
-        errors: dict[int, Any] = {}
-        for place, node in enumerate(nodes if SPOILED else ()):
-            if node.sig.op is LEAF:
-                if node.data.error:
-                    errors[place] = node.data.error
-                elif node.data.flags:
-                    flags[place] = node.data.flags
-        for number, check in enumerate(self.checks, len(self.outputs)):
-            if not at_hand or integer_in(self.backend, buffers[number]) != NO_FAULT:
+    def _grouped(self, pattern: tuple[int, ...]) -> dict[tuple[int, ...], list[int]]:
+        """The outputs, by the states that reach them. `pattern` numbers each suspect's, with 0 for none."""
+        masks: dict[int, int] = defaultdict(int)
+        for place, number in enumerate(self._order):
+            masks[pattern[number]] |= 1 << place
+        masks.pop(0, None)
+        groups = defaultdict(list)
+        for output, reach in enumerate(self._reach):
+            firsts = [(hit & -hit, state) for state, mask in masks.items() if (hit := reach & mask)]
+            groups[tuple([state for _, state in sorted(firsts)])].append(output)
+        if len(self._groups) >= MOST_PATTERNS:
+            self._groups.clear()
+        return self._groups.setdefault(pattern, groups)
+
+    def mark(
+        self, walk: Sequence[Node], inputs: Sequence[Buffer], outputs: Sequence[Buffer], sizes: Sequence[Any]
+    ) -> None:
+        """`outputs` end with the results of the checks, whose user's lines are in `walk`."""
+        states: list[Any] = [x.error or x.flags for x in inputs] if inputs else self._clean.copy()
+        for check, result in zip(self.checks, outputs[len(self._reach) :], strict=False):
+            if result.is_ready() and integer_in(self.backend, result) == NO_FAULT:
+                states.append(())
+            else:
                 known = dict(zip(self.names, sizes, strict=True))
-                flag = Flag(self.backend, buffers[number], check, known, nodes[check.place].data)
-                flags[check.place] = (*flags.get(check.place, ()), flag)
-        if not (flags or errors):
+                states.append((Flag(self.backend, result, check, known, walk[check.place].data),))
+        if not any(states):
             return
-        for causes, buffer in zip(self.causes(nodes), buffers, strict=False):
-            buffer.error = next((errors[place] for place in causes if place in errors), None)
-            buffer.flags = tuple({flag: None for place in causes if place in flags for flag in flags[place]})
-            if buffer.error or buffer.flags:
-                _watch(buffer)
-                if at_hand or len(buffer.flags) > MOST_FLAGS:
-                    settle(buffer)
+        distinct = list(dict.fromkeys([(), *filter(None, states)]))
+        pattern = tuple(map({state: number for number, state in enumerate(distinct)}.__getitem__, states))
+        for numbers, members in (self._groups.get(pattern) or self._grouped(pattern)).items():
+            error, flags = _merged([distinct[number] for number in numbers])
+            for member in members:
+                outputs[member].error, outputs[member].flags = error, flags

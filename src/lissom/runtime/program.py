@@ -23,7 +23,7 @@ Packer = Callable[[Node, bool, Panel], Buffer]
 def _spare(leaf: Node) -> Buffer | None:
     """The buffer of a leaf that only the running graph holds, if it is ours to overwrite."""
     buffer: Buffer = leaf.data
-    if buffer.borrowed or buffer.error or buffer.flags or sys.getrefcount(buffer) > 3 or buffer.is_exported():
+    if buffer.borrowed or buffer.error or sys.getrefcount(buffer) > 3 or buffer.is_exported():
         return None
     buffer.derived = None
     return buffer
@@ -43,7 +43,7 @@ class Program:
         self.outline = executable.outline or Outline(graph.steps, [], graph.guards)
         self.outline.device = nodes[0].type.device.type  # type: ignore[union-attr]
 
-        self.guards, self.tracker = graph.guards, faults.Tracker(graph, backend, places)
+        self.guards, self.tracker = graph.guards, faults.Tracker(nodes, places, graph, backend)
         self._executable, self._sizes, self._kept = executable, graph.names, len(places)
         self._checks = bool(graph.checks)
 
@@ -57,13 +57,13 @@ class Program:
 
         names: dict[str, Any]
         names = {"allocate": backend.allocate, "call": executable.call, "pack": pack, "writable": writable}
-        names |= {"mark": self.tracker.mark, "spoiled": faults.SPOILED}
+        names |= {"mark": self.tracker.mark, "spoiled": faults.SPOILED, "report": executable.report}
         names |= {"spare": _spare, "references_to": sys.getrefcount}
         names |= {"counts": COUNTS, "clock": CLOCK, "outline": self.outline, "of_run": of_run}
         names |= interrupts.names(executable)
         self.names = names  # what the lines of `calling` use
 
-        lines = []
+        lines = ["walk = nodes"]
         for place, node in enumerate(nodes):
             if node.sig.sizes:
                 slots = "".join(f"{slot_name((place, dim))}, " for dim in range(len(node.sig.sizes)))
@@ -82,10 +82,11 @@ class Program:
         """The lines that fill `out0`, `out1` and so on, and then `commit` them.
 
         Each leaf is given as its place in `nodes`, and the number of references to it that will have no more
-        use for its value. If it has any others, its buffer is left alone.
+        use for its value. If it has any others, its buffer is left alone. `walk` must name the graph's nodes.
         """
         executable, lines = self._executable, []
         inputs = [f"nodes[{place}].data" for place, _ in leaves]
+        given = ", ".join(inputs)
         packed = [
             f"({inputs[number]}.derived or {{}}).get({transposed, panel}) "
             f"or pack(nodes[{leaves[number][0]}], {transposed}, {panel})"
@@ -99,7 +100,8 @@ class Program:
                 spare = f"references_to(nodes[{place}]) == {reads + 2} and spare(nodes[{place}])"
                 lines.append(f"out{number} = {spare} or allocate({nbytes!r})")
             elif number not in self.updates:
-                lines.append(f"out{number} = allocate({nbytes!r})")
+                is_report = number >= self._kept and executable.report
+                lines.append(f"out{number} = {'report()' if is_report else f'allocate({nbytes!r})'}")
         for number, source in self.updates.items():
             place, reads = leaves[source]
             allowed = f"{reads} if {interrupts.in_place(executable)} else -1"
@@ -108,7 +110,7 @@ class Program:
         updated = [f"out{number}" for number in (*self.updates, *reuses)]
         call = f"call({', '.join([*self._sizes, *inputs, *scalars, *packed, *outputs])})"
         lines += [f"{name}.made_by = made_by" for name in outputs[: self._kept]]
-        marking = f"mark(nodes, [{', '.join(outputs)}], [{', '.join(self._sizes)}])"
+        marking = f"mark(walk, spoiled and [{given}], [{', '.join(outputs)}], [{', '.join(self._sizes)}])"
         commit = [marking if self._checks else f"if spoiled: {marking}", *commit]
         lines += interrupts.all_or_nothing(executable, updated, call, commit)
         lines.append(f"counts.launches += {len(self.listings)}")

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from lissom.backends.generated import define
 from lissom.graph.node import LEAF, NEVER, SCALAR, Node, leaf, type_of
 from lissom.graph.symbolic import slot_name
-from lissom.runtime import faults
 from lissom.runtime.causes import SLOT
 from lissom.runtime.devices import BACKENDS
 from lissom.runtime.evaluate import program_for
@@ -84,24 +83,10 @@ def direct_call(template: Template, graph: Recorded, stage: Stage, numbers: Sequ
     if program:
         device = walk[0].type.device
         names |= program.names | {"device": device, "backend": BACKENDS[device]}
-        names |= {"made_by": with_lines(program.outline, walk), "mark": _marker(program, walk, own)}
+        names |= {"made_by": with_lines(program.outline, walk), "walk": walk}
         # Until the last stage nothing is overwritten, as a count may fail.
         leaves = [(own[x], -1 if stage.counts else template.released[own[x]]) for x in inputs]
         scalars = [template.scalars[own[node]] for node in walk if node.op is SCALAR]
         work = list(map(spelled, program.calling(leaves, scalars, work)))
     run = define("run", ["nodes", "cells", *numbers], [*lines, *work, f"return {answer}"], names)
     return Call(run, walk, program)
-
-
-def _marker(program: Program, blank: list[Node], own: dict[Node, int]) -> Callable[..., None]:
-    """Passes errors on to the program's results, from its checks and from the leaves of a call."""
-    inputs = {at: own[node] for at, node in enumerate(blank) if node.op is LEAF}
-
-    def mark(nodes: list[Node], buffers: Any, sizes: Any) -> None:
-        walk = blank
-        if faults.SPOILED:
-            program.tracker.causes(blank)  # it is worked out once, and needs the graph's own leaves
-            walk = [nodes[inputs[at]] if at in inputs else node for at, node in enumerate(blank)]
-        program.tracker.mark(walk, buffers, sizes)
-
-    return mark
