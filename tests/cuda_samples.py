@@ -1,10 +1,12 @@
 """Programs that between them use every kind of CUDA kernel.
 
-`python cuda_samples.py interpreter` (or `gpu`) checks their values against the reference back end.
+`python cuda_samples.py interpreter` (or `gpu`) checks the values of all, or of those named next,
+against the reference back end.
 """
 
 import math
 import sys
+import warnings
 
 import numpy as np
 import stand_ins
@@ -19,8 +21,17 @@ def noise(*shape, dtype=ls.float32):
     return ls.tensor(np.random.default_rng(shape).normal(size=shape), dtype=dtype)
 
 
-def ragged(width, dtype=ls.float32):
-    return ls.nested.nested_tensor([noise(length, width, dtype=dtype) for length in (70, 0, 3, 17)])
+def ragged(width, dtype=ls.float32, lengths=(70, 0, 3, 17)):
+    return ls.nested.nested_tensor([noise(length, width, dtype=dtype) for length in lengths])
+
+
+def skewed():
+    """Rows of single numbers: many short ones, and two that are cut into pieces."""
+    return ragged(1, lengths=(*range(20), 9000, 0, 513, 512)).squeeze(-1)
+
+
+def together(*results):
+    return ls.cat([(x.values() if x.is_nested else x).flatten().double() for x in results])
 
 
 def floats():
@@ -50,6 +61,22 @@ def pooling():
 
 def norm_with_mean():
     return F.layer_norm(ragged(96), (96,), noise(96)).mean(1)
+
+
+def wide_pooling():
+    x = ragged(600, lengths=(70, 0, 33, 2))
+    score = (x * noise(600)).sum(-1, keepdim=True)
+    return (score.masked_fill(score < 10, -math.inf).softmax(1) * x).sum(1)
+
+
+def passes_along_thin_rows():
+    x = skewed()
+    return together(x.softmax(1), x.var(1), x.argmax(1), x.logsumexp(1))
+
+
+def rows_by_columns():
+    x = ragged(1100, lengths=(130, 0, 3))
+    return together((x.softmax(1) * x).sum(1), x - x.amax(1, keepdim=True))
 
 
 def linear(dtype=ls.float16):
@@ -94,6 +121,39 @@ def scans_and_sorts():
     return noise(3, 40).sort(1).values.cumsum(1)
 
 
+def scans_in_blocks():
+    x = noise(150, 3, 20)
+    lines = skewed().cumsum(1), skewed().cummax(1).values, ragged(5).logcumsumexp(1), noise(2, 2500).cumsum(1)
+    return together(*lines, x.cumsum(0), (x > 0).cumsum(2))
+
+
+def merging_sorts():
+    x = (ragged(1, lengths=(600, 0, 33, 1, 128)).squeeze(-1) * 4).round()
+    best = x.topk(3, 1).values, noise(40, 3).double().topk(2, 0).indices
+    return together(x.argsort(dim=1, stable=True), *best, noise(3, 200).median(1).values)
+
+
+def colliding_writes():
+    places, new = (noise(300) * 3).long() % 7, noise(300, 5)
+    rows = noise(9, 5).index_copy(0, places, new)
+    new[::50, 1] = math.nan
+    places = places[:, None].expand(-1, 5)
+    extremes = [rows.scatter_reduce(0, places, new, how) for how in ("amax", "amin")]
+    return together(rows, rows.scatter(0, places, -new), *extremes)
+
+
+def training_step():
+    ls.manual_seed(2)
+    table, layers = ls.nn.Embedding(9, 32), [ls.nn.Linear(32, 32) for _ in range(3)]
+    weights = [table.weight, *(part for layer in layers for part in layer.parameters())]
+    optimizer = ls.optim.SGD(weights, 0.1, momentum=0.9)
+    x = F.layer_norm(table(ls.nested.nested_tensor([[1, 8, 1], [], [2] * 40], dtype=ls.int64)), (32,))
+    heads = [layer(x).unflatten(-1, (2, 16)).transpose(1, 2) for layer in layers]
+    F.scaled_dot_product_attention(*heads).square().mean().backward()
+    optimizer.step()
+    return together(*weights).detach()
+
+
 def random_numbers():
     ls.manual_seed(1)
     return ls.randn(100) + ls.rand(100)
@@ -106,6 +166,9 @@ SAMPLES = [
     long_reductions,
     pooling,
     norm_with_mean,
+    wide_pooling,
+    passes_along_thin_rows,
+    rows_by_columns,
     linear,
     batched_matmul,
     integer_matmul,
@@ -115,6 +178,10 @@ SAMPLES = [
     attention_in_scratch,
     gathers_and_writes,
     scans_and_sorts,
+    scans_in_blocks,
+    merging_sorts,
+    colliding_writes,
+    training_step,
     random_numbers,
 ]
 
@@ -123,9 +190,10 @@ def values(x):
     return np.array((x.values() if x.is_nested else x).tolist())
 
 
-def main(where):
+def main(where, *names):
     stand_ins.install(where)
-    for sample in SAMPLES:
+    warnings.simplefilter("ignore", ls.RecompileWarning)
+    for sample in [globals()[name] for name in names] or SAMPLES:
         with ls.backend("reference"):
             expected = values(sample())
         result = sample()
@@ -135,4 +203,4 @@ def main(where):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -1,5 +1,6 @@
 """Back ends that run the CUDA kernels for CPU tensors, so that any test can exercise them unchanged."""
 
+import ctypes
 import functools
 import os
 import types
@@ -8,7 +9,7 @@ import numpy as np
 
 import lissom as ls
 from lissom.backends.cpu.backend import CpuBackend
-from lissom.backends.cuda import building, compiling, kernel
+from lissom.backends.cuda import building, compiling, kernel, launching
 from lissom.backends.interface import Buffer
 from lissom.backends.reference import functions
 from lissom.graph.elementwise import LIBRARY
@@ -19,6 +20,8 @@ def install(name):
     """Puts the named stand-in in the place of the compiled CPU back end."""
     if name == "interpreter":
         os.environ["TRITON_INTERPRET"] = "1"
+    else:
+        launching.Runner.has_run = True  # so that kernels overlap from a program's first run on
     backend = {"gpu": OnGpu, "interpreter": Interpreted}[name]()
     devices._made["llvm"] = devices.BACKENDS[ls.device("cpu")] = backend
 
@@ -37,7 +40,7 @@ class OnGpu(CpuBackend):
             for output in arguments[-outputs:]:
                 self.download(output)[:] = gpu.download(copies[output])
 
-        executable.call = through_gpu
+        executable.call, executable.report = through_gpu, None
         return executable
 
 
@@ -49,29 +52,40 @@ class Interpreted(CpuBackend):
     def build(self, graph):
         return building.build(graph, self)
 
-    def load(self, listing, tiling, tf32):
-        return kernel.source(listing, tiling, overlaps=False)
+    def report(self):
+        return self.allocate(8)
 
-    def runner(self, steps, words):
-        def run(frame, counts):
-            memory = _Frame(np.frombuffer(frame, np.int64).copy())
-            for step in steps:
-                with compiling.defined(step.function, **_missing()) as function, np.errstate(all="ignore"):
-                    function[(counts[step.grid] + 1,)](memory, *step.slots)  # as a graph has spare blocks
+    def frame_memory(self, nbytes):
+        return self.allocate(nbytes)
+
+    def send(self, ptr, data):
+        ctypes.memmove(ptr, data.ctypes.data, len(data))
+
+    def load(self, kernels):
+        return [kernel.source(listing, tiling, overlaps=False) for listing, tiling, _ in kernels]
+
+    def runner(self, steps, frame):
+        def run(counts):
+            # Backwards within each wave, whose kernels may run in any order.
+            for step in sorted(reversed(steps), key=lambda step: step.wave):
+                if counts[step.grid]:
+                    grid = (counts[step.grid] + 1, step.copies)  # as a graph has spare blocks
+                    with (
+                        compiling.defined(step.function, **_missing()) as function,
+                        np.errstate(all="ignore"),
+                    ):
+                        function[grid](_Records(frame.ptr + 8 * step.record), 0)
 
         return run
 
 
-class _Frame:
+class _Records:
     """What the interpreter asks of a tensor."""
 
     dtype = "int64"
 
-    def __init__(self, words):
-        self.words = words
-
-    def data_ptr(self):
-        return self.words.ctypes.data
+    def __init__(self, address):
+        self.data_ptr = lambda: address
 
 
 @functools.cache
@@ -98,7 +112,24 @@ def _missing():
             data = self.combine_fn.fn(*halves).handle.data
         return [self.to_tensor(data[0], x.dtype)]
 
-    interpreter.ReduceOps.generic_reduce = reduce
+    def scan(self, operands):
+        lines, step = [np.moveaxis(x.handle.data, self.axis, 0).copy() for x in operands], 1
+        while step < len(lines[0]):
+            parts = [part for cut in (slice(-step), slice(step, None)) for part in (x[cut] for x in lines)]
+            tensors = [_tensor(part, x.dtype) for part, x in zip(parts, operands * 2, strict=True)]
+            for line, new in zip(lines, self.combine_fn.fn(*tensors), strict=True):
+                line[step:] = new.handle.data[: len(line) - step]
+            step *= 2
+        return [
+            self.to_tensor(np.moveaxis(a, 0, self.axis), x.dtype)
+            for a, x in zip(lines, operands, strict=True)
+        ]
+
+    def _tensor(data, dtype):  # a tile's sides are powers of two
+        padded = np.resize(data, (1 << (len(data) - 1).bit_length(), *data.shape[1:]))
+        return tl.tensor(interpreter.TensorHandle(padded, dtype), tl.block_type(dtype, list(padded.shape)))
+
+    interpreter.ReduceOps.generic_reduce, interpreter.ScanOps.generic_scan = reduce, scan
     # Arguments are in host memory already.
     interpreter.GridExecutor._init_args_hst = lambda self, args, keywords: (args, keywords)
     interpreter.GridExecutor._restore_args_dev = lambda *_: None

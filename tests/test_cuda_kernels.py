@@ -32,11 +32,13 @@ class Compiled(stand_ins.Interpreted):
         super().__init__()
         self.chip, self.binaries = chip, []
 
-    def load(self, listing, tiling, tf32):
-        self.binaries.append((compiling.binary(listing, tiling, self.chip, tf32), listing, tiling))
+    def load(self, kernels):
+        binaries = compiling.binaries(kernels, self.chip)
+        self.binaries += [(binary, *part[:2]) for binary, part in zip(binaries, kernels, strict=True)]
+        return binaries
 
-    def runner(self, steps, words):
-        return lambda frame, counts: None
+    def runner(self, steps, frame):
+        return lambda counts: None
 
 
 def compiled(sample, chip, monkeypatch):

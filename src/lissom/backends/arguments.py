@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from lissom.backends import timing
@@ -30,6 +31,15 @@ def aligned(nbytes: str) -> str:
     return f"(({nbytes}) + {ALIGNMENT - 1} & {-ALIGNMENT})"
 
 
+def _table(backend: Backend, held: list[Ragged], ragged: Ragged, kind: str) -> int:
+    """The address of a table, which stays on the device for as long as its size lives."""
+    held.append(ragged)  # a derived size may have no other owner
+    buffer: Buffer | None = ragged.on_device.get((backend, kind))
+    if buffer is None:
+        buffer = ragged.on_device[backend, kind] = backend.lend(ragged.table(kind))
+    return buffer.ptr
+
+
 class Arguments:
     """Source text for a plan's arguments. Temporaries lie in `arena`, an address that the back end must set
     to `arena_bytes` of memory."""
@@ -39,6 +49,8 @@ class Arguments:
         self.packed: dict[tuple[int, bool, Panel], str] = {}
         self._names = {array: f"out{number}" for number, array in enumerate(plan.outputs)}
         self._names.update({array: f"in{number}" for number, array in enumerate(plan.inputs)})
+        self._held: list[Ragged] = []
+        self.table = functools.partial(_table, backend, self._held)
         self._lines = ["start0 = 0"]
         for slot, counts in enumerate(plan.slots):
             self._lines.append(f"start{slot + 1} = start{slot} + {aligned(largest(counts))}")
@@ -49,7 +61,7 @@ class Arguments:
             return f"scalar{parameter.detail}"
         if not isinstance(parameter, Array):
             return parameter.name
-        if isinstance(parameter, Table):
+        if isinstance(parameter, Table) and parameter not in self.plan.temporaries:
             return f"table({parameter.ragged.name}, {parameter.kind!r})"
         if isinstance(parameter, Packed):
             key = (self.plan.inputs.index(parameter.source), parameter.transposed, parameter.panel)
@@ -65,16 +77,7 @@ class Arguments:
 
     def executable(self, body: list[str], names: dict[str, Any]) -> Executable:
         """A function with these lines, which may use the sources given out so far and `names`."""
-        graph, plan, backend = self.graph, self.plan, self.backend
-        held: list[Ragged] = []
-
-        def table(ragged: Ragged, kind: str) -> int:
-            held.append(ragged)  # a derived size may have no other owner
-            buffer: Buffer | None = ragged.on_device.get((backend, kind))
-            if buffer is None:
-                buffer = ragged.on_device[backend, kind] = backend.lend(ragged.table(kind))
-            return buffer.ptr
-
+        graph, plan = self.graph, self.plan
         parameters = [
             *graph.names,
             *(f"in{number}" for number in range(len(plan.inputs))),
@@ -84,7 +87,7 @@ class Arguments:
         ]
         lines = [*self._lines, *body, *(["held.clear()"] if any("table(" in line for line in body) else [])]
         outline = timing.Outline(graph.steps, summarise(plan.kernels, plan.arrays), graph.guards)
-        names = {**names, "table": table, "held": held, "timing": timing, "outline": outline}
+        names = {"table": self.table, "held": self._held, "timing": timing, "outline": outline, **names}
         call = define("call", parameters, lines, names)
         output_bytes = [sizes.numel(array.shape) * array.dtype.itemsize for array in plan.outputs]
         listings = [kernel.text for kernel in plan.kernels]

@@ -39,25 +39,40 @@ def compiler_version() -> bytes:
     return digest.digest()
 
 
-def fetch(description: str, build: Callable[[], bytes]) -> bytes:
-    """The code that `build` makes. `description` says all that it depends on, but for our own source."""
-    key = hashlib.sha256(compiler_version() + description.encode()).digest()
-    path = folder() / f"{key.hex()[:40]}.bin"
+def key_of(description: str) -> bytes:
+    """`description` says all that some code depends on, but for our own source."""
+    return hashlib.sha256(compiler_version() + description.encode()).digest()
+
+
+def _path(key: bytes) -> Path:
+    return folder() / f"{key.hex()[:40]}.bin"
+
+
+def read(key: bytes) -> bytes | None:
     COUNTS.compiles += 1
     with contextlib.suppress(OSError):
-        with path.open("rb") as file:
+        with (path := _path(key)).open("rb") as file:
             stored = file.read(min(path.stat().st_size, _LARGEST))
         if stored[:32] == hashlib.sha256(key + stored[32:]).digest():
             with contextlib.suppress(OSError):
                 os.utime(path)  # pruning goes by last use
             return stored[32:]
-    code = build()
+    return None
+
+
+def keep(key: bytes, code: bytes) -> bytes:
     COUNTS.builds += 1
     with contextlib.suppress(OSError):
-        _write(path, hashlib.sha256(key + code).digest() + code)
+        _write(_path(key), hashlib.sha256(key + code).digest() + code)
         if key[0] < 4:  # listing the folder on every write would be quadratic
-            prune(path.parent, MOST_BYTES)
+            prune(folder(), MOST_BYTES)
     return code
+
+
+def fetch(description: str, build: Callable[[], bytes]) -> bytes:
+    """The code that `build` makes."""
+    key = key_of(description)
+    return read(key) or keep(key, build())
 
 
 def _write(path: Path, content: bytes) -> None:

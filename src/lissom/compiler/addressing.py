@@ -18,7 +18,8 @@ from lissom.shapes.sizes import Dim, Shape
 
 
 class Table(Array):
-    """The `offsets` or `row_of` of a ragged size, with one entry to spare so that a clamped index is safe."""
+    """The `offsets` or `row_of` of a ragged size, with one entry to spare so that a clamped index is safe.
+    The host supplies it, unless a kernel does: then it has a shape."""
 
     __slots__ = ("kind", "ragged")
 
@@ -90,6 +91,20 @@ class Addressing:
             if ragged and dim == ragged:
                 position += self.start(sizes.joint(shape), index[0], masked)
         return position
+
+    def unravel(self, shape: Shape, position: Int, masked: bool = False) -> tuple[Int, ...]:
+        """The inverse of `position`."""
+        ragged, index = len(sizes.ragged_dims(shape)), list[Int]()
+        row: Int = 0
+        for dim in range(len(shape) - 1, 0, -1):
+            if dim == ragged:
+                row = self.row_of(sizes.joint(shape), position, masked)
+                position -= self.start(sizes.joint(shape), row, masked)
+            if ragged and dim == 1:
+                return (row, position, *index)
+            length = self.length(shape[dim], row, masked)
+            position, index = position // length, [position % length, *index]
+        return (position, *index)
 
     def flat(self, array: Array, index: tuple[Int, ...], masked: bool = False) -> tuple[Int, ...]:
         if array.local or len(index) == 1:

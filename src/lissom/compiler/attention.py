@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
-from lissom.compiler import expr
+from lissom.compiler import expr, ir
 from lissom.compiler.addressing import Addressing
 from lissom.compiler.expr import Expr
 from lissom.compiler.following import Follower
@@ -19,6 +19,9 @@ from lissom.compiler.sweep import NARROWEST, Sweep, Tile, parts_of
 from lissom.graph import elementwise
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Substitution
+from lissom.shapes.dtypes import float32
+
+SHORT, LONG = 24, 512  # the mean numbers of queries in a row below and above which whole tiles change size
 
 
 def shared_work(stage: Stage, target: Target) -> Hashable:
@@ -64,6 +67,11 @@ def _mix(
     sweep.finish(stage, result.value * scale.value if scale else result.value, feature)
 
 
+def shifted(peak: Expr) -> Expr:
+    """What to take from each score, given the highest so far, which is -inf before the first."""
+    return peak.eq(-math.inf).where(0.0, peak)
+
+
 def _softmax(sweep: Sweep) -> None:
     """Turns each tile of scores into exponentials, relative to the highest score so far."""
     given = sweep.placed(sweep.stages[0], parts_of(sweep.stages[0]).scores)
@@ -74,15 +82,17 @@ def _softmax(sweep: Sweep) -> None:
     scores = tile.value * scaling if scaling else tile.value  # cheaper twice than in a pass of its own
     peak, new_peak, fade, total, scale = (Tile(scores.dtype, sweep.row) for _ in range(5))
 
-    def shift(value: Expr) -> Expr:
-        return value.eq(-math.inf).where(0.0, value)  # a query that has seen no key yet
+    def power(value: Expr) -> Expr:
+        """A GPU has an instruction for exp2. The product's rounding tells only on weights near zero."""
+        is_quick = sweep.target.whole_tiles and value.dtype is float32
+        return (value * math.log2(math.e)).call("exp2") if is_quick else value.call("exp")
 
     sweep.start += [peak.set(-math.inf), total.set(0)]
     sweep.step += [
         new_peak.set(expr.reduce("maximum", sweep.other, scores).call("maximum", peak.value)),
-        fade.set((peak.value - shift(new_peak.value)).call("exp")),
+        fade.set(power(peak.value - shifted(new_peak.value))),
         peak.set(new_peak.value),
-        tile.set((scores - shift(peak.value)).call("exp")),
+        tile.set(power(scores - shifted(peak.value))),
         total.set(total.value * fade.value + expr.reduce("add", sweep.other, tile.value)),
     ]
     for stage in sweep.stages:
@@ -137,15 +147,35 @@ def _fold(sweep: Sweep) -> None:
     sweep.finish(stage, result.value)
 
 
-def kernels(
-    stages: Sequence[Stage], addressing: Addressing, target: Target, follower: Follower | None
-) -> list[Kernel]:
+def _swept(stages: Sequence[Stage], addressing: Addressing, target: Target) -> Sweep:
     kind = parts_of(stages[0]).kind
     write, nothing = {"mix": (_mixes, 0), "fold": (_fold, None)}.get(kind, (_softmax, -math.inf))
     # A plain product turns an infinite value under a mask into NaN, so it may skip no tile.
     skips = all(parts_of(stage).node.op is not WEIGH for stage in stages)
     sweep = Sweep(stages, nothing if skips else None, addressing, target)
     write(sweep)
+    return sweep
+
+
+def _in_whole_tiles(stages: Sequence[Stage], addressing: Addressing, target: Target) -> Kernel:
+    """A large tile is mostly wasted on a short row, and a small one reads a long row's keys too often."""
+    query = parts_of(stages[0]).query
+    rows, total = (query.ragged.rows, query.ragged.total) if query.ragged else (1, query.extent)
+
+    def tiles(queries: int, keys: int) -> Callable[[], Kernel]:
+        return lambda: _swept(stages, addressing, replace(target, queries=queries, keys=keys)).kernel()
+
+    short = (SHORT * rows - total, tiles(target.queries // 4, target.keys // 2))
+    long = (total - LONG * rows, tiles(2 * target.queries, target.keys))
+    return ir.choice([short, long], tiles(target.queries, target.keys))
+
+
+def kernels(
+    stages: Sequence[Stage], addressing: Addressing, target: Target, follower: Follower | None
+) -> list[Kernel]:
+    if target.whole_tiles:
+        return [_in_whole_tiles(stages, addressing, target)]
+    sweep = _swept(stages, addressing, target)
     first, others, keys = sweep.kernel(), list[Kernel](), sweep.lead.key
     if follower:
         # A task that takes every head reads all the keys again for each block of queries.

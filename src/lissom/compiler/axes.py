@@ -9,8 +9,9 @@ from lissom.compiler import expr
 from lissom.compiler.addressing import Addressing
 from lissom.compiler.expr import REDUCTIONS, Axis, Expr, Rewrite
 from lissom.compiler.ir import Store, rebind
-from lissom.shapes import algebra
+from lissom.shapes import algebra, sizes
 from lissom.shapes.algebra import Call, Int, Substitution
+from lissom.shapes.sizes import Shape
 
 Axes = tuple[Axis, ...]
 
@@ -111,6 +112,24 @@ def pack_rows(axes: Axes, addressing: Addressing) -> tuple[Axes, Substitution]:
     row = addressing.row_of(ragged, packed.poly)
     substitution = Substitution({axes[0]: row, axes[1]: packed.poly - addressing.start(ragged, row)})
     return (packed, *rebind(axes[2:], substitution)), substitution
+
+
+def shape_of(axes: Sequence[Axis]) -> Shape:
+    return tuple([axis.ragged or axis.extent for axis in axes])
+
+
+def position(axes: Sequence[Axis], outermost: Int = 0) -> Int:
+    """The place of a point of dense axes in an array that spans them, after one more dimension."""
+    for axis in axes:
+        outermost = outermost * axis.extent + axis.poly
+    return outermost
+
+
+def in_line(axes: Axes, addressing: Addressing) -> tuple[Axis, Substitution]:
+    """One axis over all the points of axes that are in storage order."""
+    shape = shape_of(axes)
+    packed = Axis(sizes.numel(shape))
+    return packed, Substitution(dict(zip(axes, addressing.unravel(shape, packed.poly), strict=True)))
 
 
 def undo_divisions(store: Store) -> Store:

@@ -58,6 +58,7 @@ class Expr(Arithmetic):
     - reduce: `args[0]` combined over an axis; `detail` is (add, mul, maximum or minimum; the axis)
     - dot: the sum of `args[0] * args[1]` over an axis; `detail` is ("add", the axis), and `index`
       holds any promises (see `dot`)
+    - running add, running mul and so on: see `scan`
     - any name in `graph.elementwise`: that function of `args`
     """
 
@@ -98,6 +99,7 @@ def _make(
 
 
 REDUCTIONS = ("reduce", "dot")
+RUNNING = "running "
 
 
 def const(value: float, dtype: dtype) -> Expr:
@@ -134,6 +136,12 @@ def dot(axis: Axis, *args: Expr, run: int | None = None, group: int = 1, to: dty
     """
     promises = (group, run or 0) if run or group > 1 else ()
     return _make("dot", to or args[0].dtype.compute, args, promises, ("add", axis))
+
+
+def scan(how: str, axis: Axis, value: Expr, begins: Expr) -> Expr:
+    """The running totals along an axis of the statement, which start afresh where a line `begins`. Only a
+    back end that works on whole tiles has it, and the axis must have a bound."""
+    return _make(RUNNING + how, value.dtype, (value, begins, from_index(axis.poly)))
 
 
 def identity(how: str, dtype: dtype) -> Expr:

@@ -152,7 +152,7 @@ def _costs(order: list[Node], readers: dict[Node, list[Node]]) -> tuple[dict[Nod
 def _inlines(
     node: Node, ways: set[Use], costs: dict[Node, int], free: set[Node], has_product: set[Node]
 ) -> bool:
-    if node.op in VIEWS or node in free:
+    if node.op in VIEWS or node in free or _is_half_widened(node):
         return True
     if node.op in WHOLE:
         return False
@@ -170,6 +170,12 @@ def _inlines(
     if any(way.operand for way in ways):
         return _widens(node)
     return once or costs[node] <= RECOMPUTE
+
+
+def _is_half_widened(node: Node) -> bool:
+    """Then its input holds the same numbers in half the memory."""
+    is_cast = node.op is ELEMENTWISE and node.sig.attrs[0] == "cast"
+    return is_cast and node.inputs[0].dtype is not node.dtype and node.inputs[0].dtype.compute is node.dtype
 
 
 def _widens(node: Node) -> bool:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from lissom.compiler import expr
 from lissom.compiler.expr import Array, Axis, Expr
 from lissom.shapes import algebra
-from lissom.shapes.algebra import Int, Substitution
+from lissom.shapes.algebra import Int, Substitution, Symbol
 from lissom.shapes.dtypes import dtype
 
 
@@ -59,7 +59,24 @@ class Kernel:
     grid: tuple[Axis, ...]
     body: tuple[Statement, ...]
     work: Int
-    finer: Kernel | None = None  # the same in smaller tasks, for when these are too few to fill the machine
+    # The same work in other tiles. The first whose number is positive runs instead.
+    rather: tuple[tuple[Int, Kernel], ...] = ()
+
+
+# In those numbers: how many other kernels like this one run at the same time.
+TWINS = Symbol("twins")
+
+
+def choice(options: Sequence[tuple[Int, Callable[[], Kernel]]], otherwise: Callable[[], Kernel]) -> Kernel:
+    """A kernel that has the options as `rather`. Those that can never run are not made."""
+    rather = []
+    for when, make in options:
+        if algebra.never_negative(when - 1):
+            otherwise = make
+            break
+        if not algebra.never_negative(-when):
+            rather.append((when, make()))
+    return replace(otherwise(), rather=tuple(rather))
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,17 @@ class Listing:
         self._say(f"parallel {', '.join(map(self._range, kernel.grid))}")
         self._block(kernel.body)
         self.text = "\n".join(self._lines)
+        self._others = [Listing(other) for _, other in kernel.rather]
+
+    @property
+    def forms(self) -> list[Listing]:
+        """The kernel's other forms, then itself."""
+        return [*self._others, self]
+
+    @property
+    def arrays(self) -> list[Array]:
+        """The memory that any form uses."""
+        return [part for form in self.forms for part in form.parameters if isinstance(part, Array)]
 
     def _say(self, line: str) -> None:
         self._lines.append(self._indent + line)

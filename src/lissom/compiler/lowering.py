@@ -311,14 +311,11 @@ class Lowering:
         return self._broadcast(source, tuple(old), mask)
 
     def _at_pack(self, node: Node, index: Index, mask: Expr | None) -> Expr:
-        (source,), masked = node.inputs, mask is not None
-        joint = sizes.joint(source.shape)
-        row = self.addressing.row_of(joint, index[0], masked)
-        rest, inner = index[0] - self.addressing.start(joint, row, masked), index[1:]
-        for dim in source.type.ragged[:0:-1]:
-            length = self.addressing.length(source.shape[dim], row, masked)
-            rest, inner = rest // length, (rest % length, *inner)
-        return self.value(source, (row, rest, *inner), mask)
+        (source,) = node.inputs
+        shape = source.shape[: len(source.type.ragged) + 1]
+        return self.value(
+            source, (*self.addressing.unravel(shape, index[0], mask is not None), *index[1:]), mask
+        )
 
     def _at_unpack(self, node: Node, index: Index, mask: Expr | None) -> Expr:
         count = len(node.type.ragged) + 1

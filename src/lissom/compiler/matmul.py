@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import replace
 
 from lissom.compiler import axes as transforms
@@ -56,13 +56,7 @@ def kernels(
     found = sides(dot, axes)
     assert found
     if target.whole_tiles:
-        coarse, fine = (
-            _one_statement(
-                store, axes, found, (target.rows // part, target.columns // part), work, addressing
-            )
-            for part in (1, 2)
-        )
-        return [replace(coarse, finer=fine)]
+        return [_in_whole_tiles(store, axes, found, work, addressing, target)]
     if _better_swapped(dot, *found, target):
         dot, found = expr.rebuild(dot, dot.args[::-1], dot.index, dot.detail), found[::-1]
         store = _with_dot(store, dot)
@@ -72,9 +66,7 @@ def kernels(
     if pieces == 1:
         return [_in_panels(store, axes, found, tile, work, addressing, target)]
     piece, within, index = transforms.blocks(dot.detail[1].extent, even(dot.detail[1].extent, pieces, 16))
-    place: Int = 0
-    for axis in (piece, *axes):
-        place = place * axis.extent + axis.poly
+    place = transforms.position((piece, *axes))
     count = algebra.product(axis.extent for axis in axes)
     parts = Array(dot.dtype, (piece.extent * count,))
     sides_within = tuple(expr.substitute(side, Substitution({dot.detail[1]: index})) for side in dot.args)
@@ -158,6 +150,23 @@ def _in_panels(
     outer = (*(axis for axis in axes if axis is not all_columns), task.column_block)
     grid, serial = transforms.independent(outer)
     return Kernel(grid, ir.loops(serial, body), work)
+
+
+def _in_whole_tiles(
+    store: Store, axes: Axes, found: tuple[Axis, Axis], work: Int, addressing: Addressing, target: Target
+) -> Kernel:
+    """The largest tiles of which there are enough to keep most of the machine busy."""
+    row, column = found
+    others = algebra.product(axis.longest for axis in axes if axis not in found) * (ir.TWINS.poly + 1)
+
+    def option(rows: int, columns: int) -> tuple[Int, Callable[[], Kernel]]:
+        tasks = others * algebra.ceildiv(row.longest, rows) * algebra.ceildiv(column.longest, columns)
+        is_filled = algebra.minimum(row.longest - rows // 2, column.longest - columns // 2)
+        when = algebra.minimum(tasks - 2 * target.busy // 3, is_filled)
+        return when, lambda: _one_statement(store, axes, found, (rows, columns), work, addressing)
+
+    large, half = (option(rows, target.columns) for rows in (target.rows, target.rows // 2))
+    return ir.choice([large, half], option(target.rows // 2, target.columns // 2)[1])
 
 
 def _one_statement(

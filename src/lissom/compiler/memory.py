@@ -58,8 +58,9 @@ def share(kernels: list[Listing], kept: set[Array]) -> tuple[list[list[Int]], di
     """Gives each temporary a slot that is free from its first kernel to its last."""
     spans: dict[Array, tuple[int, int]] = {}
     for number, kernel in enumerate(kernels):
-        for part in kernel.parameters:
-            if isinstance(part, Array) and not isinstance(part, (Table, Packed)) and part not in kept:
+        for part in kernel.arrays:
+            is_given = isinstance(part, Packed) or (isinstance(part, Table) and not part.shape)
+            if not is_given and part not in kept:
                 spans[part] = spans.get(part, (number,))[0], number
     nbytes = {array: sizes.numel(array.shape) * array.dtype.itemsize for array in spans}
     present = {size: sizes.hint(size) for size in set(nbytes.values())}

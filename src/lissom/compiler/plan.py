@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,6 +10,7 @@ from lissom.compiler import (
     attention,
     expr,
     grouping,
+    ir,
     matmul,
     memory,
     ordering,
@@ -28,6 +29,9 @@ from lissom.compiler.fusion import fuse
 from lissom.compiler.ir import Kernel, Target
 from lissom.compiler.listing import Listing
 from lissom.compiler.lowering import Lowering, Stage
+from lissom.compiler.wide import claims, pieces, row_tables
+from lissom.compiler.wide import scan as wide_scan
+from lissom.compiler.wide import sort as wide_sort
 from lissom.graph.node import Node
 from lissom.graph.symbolic import Graph
 from lissom.shapes.algebra import Int
@@ -89,8 +93,12 @@ def plan(graph: Graph, target: Target) -> Plan:
         follower = Follower.of(array, later, private, addressing, target) if is_alone else None
         kernels += _kernels(group, private, constants, addressing, target, follower)
     listings = [Listing(kernel) for kernel in grouping.merge_siblings(kernels)]
+    if target.whole_tiles:
+        listings[:0] = map(Listing, row_tables.kernels(listings, addressing))
     free = unchanged - {lowering.arrays[node] for node in graph.pinned}
     plain = results - set(inputs) - {stage.store.array for stage in stages if grouping.stands_alone(stage)}
+    writers = Counter(x for kernel in kernels for x in {store.array for store in ir.stores(kernel.body)})
+    plain = {array for array in plain if writers[array] == 1} if target.whole_tiles else plain
     successors, start = memory.successors(listings, free, plain, target)
     reuses = {outputs.index(new): inputs.index(old) for new, old in successors.items()}
     slots, homes = memory.share(listings, {*inputs, *outputs})
@@ -106,12 +114,13 @@ def _kernels(
     follower: Follower | None,
 ) -> list[Kernel]:
     stage, stores, work = group[0], [stage.store for stage in group], sum(stage.work for stage in group)
+    wide = target.whole_tiles
     if stage.attention:
         return attention.kernels(group, addressing, target, follower)
     if stage.scan:
-        return scan.kernels(stage, addressing)
+        return wide_scan.kernels(stage, addressing, target) if wide else scan.kernels(stage, addressing)
     if stage.order:
-        return sort.kernels(stage, addressing, target)
+        return wide_sort.kernels(stage, addressing, target) if wide else sort.kernels(stage, addressing)
     if stage.recurrence:
         return recurrence.kernels(stage, addressing, target)
     if stage.search:
@@ -119,9 +128,13 @@ def _kernels(
     if matmul.find_dot(stage.store.value):
         *first, last = matmul.kernels(stage.store, work, constants, addressing, target)
         return follower.after(last) if follower and not first else [*first, last]
+    if wide and stage.ordered and not stage.store.how:
+        return claims.kernels(stage.store, work, addressing, target)
     if stage.ordered is not None:
         return rows.put(addressing.flatten(stage.store), stage.ordered, work, addressing, target)
-    if not target.whole_tiles and (kernel := segments.kernel(stores, private, work, addressing)):
+    if wide and (found := pieces.kernels(stores, private, work, addressing, target)):
+        return found
+    if not wide and (kernel := segments.kernel(stores, private, work, addressing)):
         return [kernel]
     if len(group) > 1:
         return [rows.fused(stores, private, work, addressing, target)]

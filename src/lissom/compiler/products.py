@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 
 from lissom.graph import layout, origins, reductions
 from lissom.graph.layout import ARRANGE, Result
-from lissom.graph.node import CONST, ELEMENTWISE, Node, Op, Type, const_value, topological
-from lissom.graph.reductions import ATTEND, MATMUL, REDUCE
+from lissom.graph.node import CONST, ELEMENTWISE, Node, Op, Signature, Type, const_value, topological
+from lissom.graph.reductions import ATTEND, MATMUL, MIX, REDUCE
 from lissom.shapes import sizes
 from lissom.shapes.sizes import Shape
 
@@ -114,6 +114,17 @@ def _as_fold(node: Node, readers: Readers, new: dict[Node, Node]) -> Node | None
     return reductions.reduce(how, result, dims[:-1])
 
 
+def _rounded_at_once(node: Node, readers: Readers, new: dict[Node, Node]) -> Node | None:
+    """A sweep that stores the half type which alone is wanted of it."""
+    (source,) = node.inputs
+    sweep, is_half = new[source], node.dtype.compute is source.dtype
+    if not (sweep.op in (ATTEND, WEIGH, MIX) and is_half and readers[source] == [node]):
+        return None
+    return Node(
+        Signature(sweep.op, sweep.sig.attrs, (), len(sweep.inputs), node.type), sweep.inputs, sweep.data
+    )
+
+
 def in_tiles(outputs: list[Node]) -> list[Node]:
     order = topological(outputs)
     readers: Readers = defaultdict(list, {node: [None] for node in outputs})
@@ -123,6 +134,7 @@ def in_tiles(outputs: list[Node]) -> list[Node]:
     new: dict[Node, Node] = {}
     for node in order:
         rewrite = _as_attention if node.op is MATMUL else _as_fold if node.op is REDUCE else None
+        rewrite = _rounded_at_once if _operands(node, "cast") else rewrite
         result = rewrite(node, readers, new) if rewrite else None
         if result:
             origins.mark(result, node.data)

@@ -70,9 +70,7 @@ def _split(reduction: Expr, axes: Axes, target: Target) -> tuple[Store, Expr]:
     piece = Axis(count)
     within = Axis(algebra.minimum(length, axis.extent - piece.poly * length))  # the last few may be empty
     value = expr.substitute(value, Substitution({axis: piece.poly * length + within.poly}))
-    position: Int = 0
-    for other in (piece, *kept, *beside):
-        position = position * other.extent + other.poly
+    position = transforms.position((piece, *kept, *beside))
     array = Array(reduction.dtype, (outer * count * width,))
     partial = Store(array, (piece, *kept, *beside), (position,), expr.reduce(how, within, value))
     return partial, expr.reduce(how, piece, expr.load(array, (position,)))

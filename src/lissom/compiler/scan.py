@@ -60,9 +60,7 @@ def kernels(stage: Stage, addressing: Addressing) -> list[Kernel]:
 
     piece, length = Axis(count), along.extent // algebra.maximum(count, 1)
     pieces = (*outer, piece, *inner)
-    position: Int = 0
-    for axis in pieces:
-        position = position * axis.extent + axis.poly
+    position = transforms.position(pieces)
     sums, starts = (Array(wide, (algebra.product(axis.extent for axis in pieces),)) for _ in range(2))
 
     def element(within: Axis) -> Expr:
@@ -71,7 +69,7 @@ def kernels(stage: Stage, addressing: Addressing) -> list[Kernel]:
         )
 
     tiles = Tiles(pieces, width, wide)
-    totalling = tiles.kernel([Store(sums, (), (position,), _total(how, element, length))], stage.work)
+    totalling = tiles.kernel([Store(sums, (), (position,), total(how, element, length))], stage.work)
     finishing = tiles.kernel(
         [
             tiles.assign(expr.load(starts, (position,))),
@@ -93,9 +91,13 @@ def kernels(stage: Stage, addressing: Addressing) -> list[Kernel]:
     return [totalling, tiles.kernel(body, stage.work), finishing]
 
 
+def total_dtype(how: str, dtype: dtype) -> dtype:
+    return float64 if dtype.is_floating_point and how not in ("maximum", "minimum") else dtype
+
+
 def _empty(how: str, dtype: dtype) -> Expr:
-    """The total of nothing, in the dtype that totals are kept in."""
-    wide = float64 if dtype.is_floating_point and how not in ("maximum", "minimum") else dtype
+    """The total of nothing."""
+    wide = total_dtype(how, dtype)
     return expr.const(-math.inf, wide) if how == "logaddexp" else expr.identity(how, wide)
 
 
@@ -104,9 +106,7 @@ def _packed(how: str, store: Store, work: Int, addressing: Addressing) -> list[K
     (along, *rest), packing = transforms.pack_rows(store.axes, addressing)
     inner, (store,) = transforms.merge(tuple(rest), [replace(store, axes=()).substituted(packing)])
     width, piece = BESIDE if inner else APART, Axis(ragged.total // STRETCH)
-    position: Int = 0
-    for axis in (piece, *inner):
-        position = position * axis.extent + axis.poly
+    position = transforms.position((piece, *inner))
     sums, starts = (
         Array(empty.dtype, (algebra.product(x.extent for x in (piece, *inner)),)) for _ in range(2)
     )
@@ -143,7 +143,7 @@ def _packed(how: str, store: Store, work: Int, addressing: Addressing) -> list[K
     # Of each stretch, only the last row's part is carried on.
     end = (piece.poly + 1) * STRETCH
     begin = algebra.maximum(addressing.start(ragged, row(piece.poly + 1) - 1), end - STRETCH)
-    tail = _total(how, lambda within: at(begin + within.poly).value.cast(empty.dtype), end - begin)
+    tail = total(how, lambda within: at(begin + within.poly).value.cast(empty.dtype), end - begin)
     totalling = Tiles((piece, *inner), BESIDE if inner else 1, empty.dtype)
 
     passing = Tiles(inner, width, empty.dtype)
@@ -173,11 +173,11 @@ def _piece_count(along: Axis, outer: Axes, inner: Axes) -> Int:
     return few * APART * ((along.extent + (APART - 1) * PIECE) // (APART * PIECE))
 
 
-def _total(how: str, element: Callable[[Axis], Expr], length: Int) -> Expr:
+def total(how: str, element: Callable[[Axis], Expr], length: Int) -> Expr:
     within = Axis(length)
     if how != "logaddexp":
         return expr.reduce(how, within, element(within))
-    peak = _total("maximum", element, length)
+    peak = total("maximum", element, length)
     shift = abs(peak).eq(math.inf).where(0.0, peak)
     return expr.reduce("add", within, (element(within) - shift).call("exp")).call("log") + shift
 

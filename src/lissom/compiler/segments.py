@@ -7,7 +7,7 @@ Only what ties elements to rows goes row by row, and its first `HEAD` elements c
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from lissom.compiler import axes as transforms
@@ -50,6 +50,22 @@ def _is_costly(value: Expr, along: Axis) -> bool:
     return strided or sum(elementwise.cost(part.kind) for part in parts if part.kind != "load") > HEAD
 
 
+def guarded(value: Expr, lanes: Set[Axis | None], inside: Expr | None, filled: Expr) -> Expr:
+    """`value`, made safe to compute for a row that is not `filled`, and for lanes not `inside` it."""
+
+    def guard(part: Expr) -> Expr:
+        if part.kind != "load":
+            return part
+        moves = not lanes.isdisjoint(part.free)
+        if not moves and (isinstance(part.detail, Table) or not expr.computed_in(*part.index)):
+            return part
+        return expr.load(
+            part.detail, part.index, expr.both(inside if moves else filled, *part.args or [None])
+        )
+
+    return Rewrite(guard).expr(value)
+
+
 class _Block:
     def __init__(self, batch: Axis, along: Axis, addressing: Addressing) -> None:
         self.batch, self.addressing, self.ragged, self.length = batch, addressing, along.ragged, along.extent
@@ -89,20 +105,7 @@ class _Block:
         return Substitution({self.batch: self.first + self.row.poly})
 
     def guarded(self, value: Expr, lane: Axis | None = None, inside: Expr | None = None) -> Expr:
-        """`value`, made safe to compute for an empty row, and for a `lane` that is not `inside` its row."""
-        filled = expr.from_index(self.length).gt(0)
-
-        def guard(part: Expr) -> Expr:
-            if part.kind != "load":
-                return part
-            if lane not in part.free and (
-                isinstance(part.detail, Table) or not expr.computed_in(*part.index)
-            ):
-                return part
-            mask = expr.both(inside if lane in part.free else filled, *part.args or [None])
-            return expr.load(part.detail, part.index, mask)
-
-        return Rewrite(guard).expr(value)
+        return guarded(value, {lane}, inside, expr.from_index(self.length).gt(0))
 
     def reduced(self, reduction: Expr) -> Expr:
         (how, along), (value,), lane = reduction.detail, reduction.args, Axis(HEAD)

@@ -13,7 +13,7 @@ import functools
 from lissom.compiler import expr, ir, sort_long, sort_short
 from lissom.compiler.addressing import Addressing
 from lissom.compiler.expr import Axis, Expr
-from lissom.compiler.ir import Kernel, Loop, Statement, Target
+from lissom.compiler.ir import Kernel, Loop, Statement
 from lissom.compiler.locals import Local, as_count, assign, variable, when
 from lissom.compiler.lowering import Stage
 from lissom.compiler.sort_lines import FEW, WHOLE, Line
@@ -104,16 +104,14 @@ def _one_by_one(sort: Sort, is_long: Expr, room: Int) -> list[Statement]:
     ]
 
 
-def kernels(stage: Stage, addressing: Addressing, target: Target) -> list[Kernel]:
-    # A GPU gives each line threads of its own. And Triton's time to compile doubles with each nested loop.
-    plain = target.whole_tiles
-    sort = Sort(stage, addressing, plain)
-    pieces, few = sort_long.Pieces(sort, plain), expr.from_index(sort.size).le(FEW)
+def kernels(stage: Stage, addressing: Addressing) -> list[Kernel]:
+    sort = Sort(stage, addressing)
+    pieces, few = sort_long.Pieces(sort), expr.from_index(sort.size).le(FEW)
     body = _one_by_one(sort, pieces.is_long, pieces.room)
     if sort.lanes and algebra.never_negative(FEW - sort.size):
         body = _Tile(sort).body()
     elif sort.lanes:
         body = [*when(few, *_Tile(sort).body()), *when(~few, *body)]
-    elif sort.lines == (sort.batch,) and not plain:
+    elif sort.lines == (sort.batch,):
         return [sort_short.kernel(sort, body), *pieces.kernels()]
     return [sort.kernel(sort.lines, body, sort.work), *pieces.kernels()]

@@ -14,6 +14,7 @@ from lissom.compiler.ir import Kernel, Loop, Statement, Store
 from lissom.compiler.locals import as_count, assign, variable, when
 from lissom.compiler.sort_lines import Line, spread
 from lissom.compiler.sort_parts import Sort
+from lissom.compiler.stretches import long_row
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Int, Substitution
 from lissom.shapes.dtypes import int32, int64
@@ -26,10 +27,6 @@ SAMPLE = 128
 ENOUGH = 16  # dense lines, to keep the threads busy without cutting any
 
 
-def _long_rows(lengths: Table) -> Table:
-    return (lengths > PIECE).nonzero()[0]
-
-
 def _piece_counts(lengths: Table) -> Table:
     return (lengths[lengths > PIECE] + (PIECE - 1)) // PIECE
 
@@ -37,10 +34,10 @@ def _piece_counts(lengths: Table) -> Table:
 class Pieces:
     """A task has piece `number` of the `count` in its line. `room` is the longest line that is not cut."""
 
-    def __init__(self, sort: Sort, plain: bool) -> None:
+    def __init__(self, sort: Sort) -> None:
         self.sort, along, addressing = sort, sort.along, sort.addressing
         self.lines, self.in_row = [axis for axis in sort.lines if axis is not sort.batch], Substitution({})
-        if plain or any(axis.ragged for axis in self.lines) or (along.bound and along.bound <= PIECE):
+        if any(axis.ragged for axis in self.lines) or (along.bound and along.bound <= PIECE):
             self.piece, self.is_long, self.room = Axis(0), expr.from_index(1).lt(0), along.longest
         elif along.ragged:
             # Tables over the long rows alone, as there may be millions of others.
@@ -50,7 +47,7 @@ class Pieces:
             self.number = self.piece.poly - addressing.start(counts, which)
             self.count = addressing.length(counts, which)
             if sort.batch:
-                self.in_row.values[sort.batch] = addressing.length(derive(_long_rows, along.ragged), which)
+                self.in_row.values[sort.batch] = long_row(along.ragged, PIECE, which, addressing)
             self.is_long, self.room = (
                 expr.from_index(sort.size).gt(PIECE),
                 algebra.minimum(along.longest, PIECE),

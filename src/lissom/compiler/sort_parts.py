@@ -27,7 +27,7 @@ class Sort:
     """Expressions here are in terms of `lines`, one point of which is a line. Where neighbouring lines lie
     side by side in memory, the last of them is cut into blocks, and `lanes` has the axis in one."""
 
-    def __init__(self, stage: Stage, addressing: Addressing, plain: bool) -> None:
+    def __init__(self, stage: Stage, addressing: Addressing, side_by_side: bool = True) -> None:
         parts = stage.order
         assert parts
         self.addressing, self.work, self.dtype = addressing, stage.work, parts.keys.dtype
@@ -36,11 +36,12 @@ class Sort:
         self.whole = self.size == self.count
         store = spanning(addressing.flatten(stage.store), self.entry)
         keys, first = addressing.flatten_expr(parts.keys), addressing.flatten_expr(parts.first)
+        self.axes = store.axes
         self.lines: Axes = tuple(axis for axis in store.axes if axis is not self.entry)
         self.batch = next((axis for axis in self.lines if axis in algebra.free(self.size)), None)
         self.lanes: Axes = ()
         blocking = Substitution({})
-        last = self.lines[-1] if self.lines and not plain else None
+        last = self.lines[-1] if self.lines and side_by_side else None
         if last and not last.ragged and last is not self.batch and self._reads_beside(keys, last):
             block, lane, blocking.values[last] = transforms.blocks(last.extent, LANES)
             self.lines, self.lanes = (*self.lines[:-1], block), (lane,)

@@ -21,3 +21,12 @@ def first_row(ragged: RaggedSymbol, size: int, stretch: Int, addressing: Address
     """How many rows begin before a stretch. There are `total // size + 1` stretches: the last is shorter, and
     may hold nothing but empty rows."""
     return addressing.start(derive(_rows_beginning, ragged, size), stretch)
+
+
+def _long_rows(lengths: Table, short: int) -> Table:
+    return (lengths > short).nonzero()[0]
+
+
+def long_row(ragged: RaggedSymbol, short: int, number: Int, addressing: Addressing) -> Int:
+    """Which row is that number among those longer than `short`. There may be millions of others."""
+    return addressing.length(derive(_long_rows, ragged, short), number)

@@ -62,6 +62,10 @@ def summarise(kernels: list[Listing], arrays: dict[Node, Array]) -> list[KernelS
     return summaries
 
 
+def _writes(store: ir.Store) -> bool:
+    return store.how != "fetch" and not isinstance(store.array, Table)
+
+
 def _roots(kernels: list[Listing], arrays: dict[Node, Array]) -> list[list[Node]]:
     """The nodes that each kernel writes to memory. One that writes only partial results shares the list of
     the kernel that finishes them."""
@@ -70,7 +74,7 @@ def _roots(kernels: list[Listing], arrays: dict[Node, Array]) -> list[list[Node]
         if node.op is not LEAF:
             writers[array].append(node)
     written = [
-        dict.fromkeys(store.array for store in ir.stores(kernel.kernel.body) if store.how != "fetch")
+        dict.fromkeys(store.array for store in ir.stores(kernel.kernel.body) if _writes(store))
         for kernel in kernels
     ]
     roots = [

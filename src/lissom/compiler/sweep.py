@@ -227,6 +227,7 @@ class Sweep:
         if feature and feature is not parts_of(stage).feature:
             store = store.substituted(Substitution({parts_of(stage).feature: feature.poly}))
         store, axes = store.substituted(self.aligned(stage)), (feature,) if feature else ()
+        value = value.cast(store.array.dtype)
         if self.crosses(stage):
             self.after.append(replace(store, axes=(self.all_others, *axes), value=value))
         else:
@@ -244,7 +245,7 @@ class Sweep:
     def row_by_row(self, kernel: Kernel) -> Kernel:
         """Numbers the tasks by batch row, then head, then block, so that memory is read once and in order."""
         is_serial = self.turns or transforms.independent(self.outer)[1]
-        if not self.lead.query.ragged or is_serial or self.target.whole_tiles or len(kernel.grid) < 2:
+        if not self.lead.query.ragged or is_serial or len(kernel.grid) < 2:
             return kernel
         (*heads, block), counts = kernel.grid, self.lead.query.ragged.blocks(self.target.queries)
         width = algebra.product(axis.extent for axis in heads)

@@ -7,10 +7,9 @@ from typing import Any
 from lissom.backends.cuda import driver
 from lissom.backends.cuda.driver import OutOfMemoryError
 from lissom.cuda import amp as amp
-from lissom.handles.reading import sync
+from lissom.handles import reading
 from lissom.handles.tensor import Tensor
 from lissom.runtime.devices import BACKENDS
-from lissom.runtime.evaluate import evaluate
 from lissom.shapes import devices
 
 __all__ = [
@@ -77,15 +76,13 @@ def get_device_capability(device: Device = None) -> tuple[int, int]:
 def synchronize(device: Device = None) -> None:
     """Runs all pending work, and waits for the GPU. `lissom.sync(*tensors)` need not search for it."""
     gpu = _backend(device).gpu
-    sync()
+    reading.sync()
     gpu.synchronize()
 
 
 def launch(*tensors: Tensor) -> None:
     """Starts computing these tensors, together, and does not wait for the GPU."""
-    nodes = dict.fromkeys([x._node or x._storage().node for x in tensors])
-    for device in {node.type.device for node in nodes}:
-        evaluate(*[node for node in nodes if node.type.device is device])
+    reading.launch(tensors)
 
 
 def memory_allocated(device: Device = None) -> int:

@@ -162,27 +162,45 @@ def sync(*tensors: Tensor) -> None:
     """Computes these tensors now, together, and waits. Given none, it computes all pending work."""
     if TRACES and current_trace():  # a compiled function's work runs together when it returns
         return
-    try:
-        if len(tensors) == 1:
-            node = tensors[0]._node or tensors[0]._storage().node
-            if node.type.device is CPU:
-                read(node)
-                return
-        held = [x._node or x._storage().node for x in tensors] if tensors else _pending()
-    except NotImplementedError:  # a sparse or quantized tensor is made of plain ones
-        if not any(hasattr(x, "_parts") for x in tensors):
-            raise
-        return sync(*(part for x in tensors for part in (x._parts() if hasattr(x, "_parts") else (x,))))
-    nodes = [node for node in dict.fromkeys(held) if node.type.device is not META]
-    for device in {node.type.device for node in nodes}:
-        group = [node for node in nodes if node.type.device is device]
-        step = len(group) if tensors else 256
-        for start in range(0, len(group), step):
-            evaluate(*group[start : start + step])
+    if len(tensors) == 1 and type(x := tensors[0]) is Tensor:
+        node = x._node or x._storage().node
+        if node.type.device is CPU:
+            read(node)
+            return
+    nodes = launch(tensors) if tensors else _started(_pending(), 256)
     for backend in list(BACKENDS.values()):
         backend.synchronize()
     for node in nodes if tensors else ():
         read(node)
+
+
+def advance(*tensors: Tensor) -> None:
+    """`sync`, except that it does not wait for a GPU. An error there is raised when a value is read."""
+    if not (TRACES and current_trace()):
+        for node in launch(tensors):
+            if node.type.device is CPU:
+                read(node)
+
+
+def launch(tensors: Sequence[Tensor]) -> list[Node]:
+    """Starts computing these together, and gives their nodes."""
+    try:
+        nodes = [x._node or x._storage().node for x in tensors]
+    except NotImplementedError:  # a sparse or quantized tensor is made of plain ones
+        if not any(hasattr(x, "_parts") for x in tensors):
+            raise
+        return launch([part for x in tensors for part in (x._parts() if hasattr(x, "_parts") else (x,))])
+    return _started(nodes, len(nodes))
+
+
+def _started(nodes: list[Node], most: int) -> list[Node]:
+    """Starts each device's nodes, `most` at a time."""
+    nodes = [node for node in dict.fromkeys(nodes) if node.type.device is not META]
+    for device in {node.type.device for node in nodes}:
+        group = [node for node in nodes if node.type.device is device]
+        for first in range(0, len(group), most):
+            evaluate(*group[first : first + most])
+    return nodes
 
 
 def _pending() -> list[Node]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import lissom as ls
+from lissom.handles.reading import advance
 from lissom.nn import functional as F
 from lissom.nn import init
 from lissom.nn.layers import empty_parameter, settings
@@ -159,7 +160,7 @@ class _BatchNorm(_Affine):
         elif self.training and self.running_mean is not None:
             # No loss depends on these, so the last step's updates are still pending. Left to pile up, they
             # would be cut off later as one long program.
-            ls.sync(*running, self.num_batches_tracked)
+            advance(*running, self.num_batches_tracked)
             if momentum is None:  # the plain average of all batches
                 momentum = 1 / (int(self.num_batches_tracked) + 1)
             self.num_batches_tracked.add_(1)

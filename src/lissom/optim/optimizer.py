@@ -9,6 +9,7 @@ from typing import Any
 
 import lissom as ls
 from lissom.graph.node import Node
+from lissom.handles.reading import advance
 from lissom.handles.recording import operand
 from lissom.optim.rows import lookups
 from lissom.optim.updates import BLEND, filled_like, numbers
@@ -112,7 +113,7 @@ class Optimizer:
             tensors.append(parameter)
             tensors += [x for x in self.state.get(parameter, {}).values() if isinstance(x, ls.Tensor)]
         if tensors:
-            ls.sync(*tensors)
+            advance(*tensors)
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]

@@ -1,26 +1,28 @@
-"""Builds a graph into kernels, and the Python that fills their frame of pointers and sizes."""
+"""Builds a graph into launches of kernels, and the Python that works out their parameters."""
 
 from __future__ import annotations
 
 import functools
-import itertools
-import struct
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 from lissom.backends import arguments
-from lissom.backends.cuda import kernel, streaming
+from lissom.backends.cuda import kernel
+from lissom.backends.cuda.frames import Frame, Layout, Link
 from lissom.backends.cuda.tiling import Tiling
-from lissom.backends.interface import PRECISION, Backend, Executable
+from lissom.backends.cuda.waves import waves
+from lissom.backends.interface import PRECISION, Backend, Buffer, Executable
 from lissom.compiler.expr import Expr
-from lissom.compiler.ir import Target
+from lissom.compiler.ir import TWINS, Target
 from lissom.compiler.listing import Listing
 from lissom.compiler.plan import plan
 from lissom.graph.symbolic import Graph
-from lissom.shapes.algebra import Int, Symbol
+from lissom.shapes.algebra import Int, Substitution, Symbol
 
 TARGET = Target(
-    task=4096,
+    task=1024,
     splits=1024,
     rows=128,
     columns=128,
@@ -33,99 +35,123 @@ TARGET = Target(
     atomics=frozenset(kernel.ATOMICS),
 )
 MOST_SCRATCH = 1 << 28  # bytes; fewer programs share the tasks rather than take more
+MOST_COPIES = 1024
+
+Run = Callable[[tuple[int, ...]], None]
 
 
 class Step(NamedTuple):
     function: Any
-    slots: list[int]
-    grid: int  # which of a run's counts is its number of programs
+    record: int  # the place of its first record in the frame
+    copies: int  # how many records follow one another there, each for a grid of its own
+    grid: int  # which of a run's counts is the number of programs in one grid
+    wave: int
 
 
-class Launcher(Backend, Protocol):
+class Launcher(Backend, Link, Protocol):
     processors: int
 
-    def load(self, listing: Listing, tiling: Tiling, tf32: bool) -> Any: ...
+    def report(self) -> Buffer: ...
 
-    def runner(self, steps: Sequence[Step], words: int) -> Callable[[bytes, tuple[int, ...]], None]:
-        """A function of a frame and the counts, which runs each step whose count is not zero."""
+    def load(self, kernels: Sequence[tuple[Listing, Tiling, bool]]) -> list[Any]:
+        """A function for each of these kernels, which come with whether they may use TF32."""
+
+    def runner(self, steps: Sequence[Step], frame: Buffer) -> Run:
+        """A function of the counts, which runs each step whose count is not zero."""
+
+
+class _Launches:
+    """The steps of a plan. Equal kernels in one wave, such as an optimiser's, are one step."""
+
+    def __init__(self, sources: arguments.Arguments) -> None:
+        self.sources, self.layout, kernels = sources, Layout(), sources.plan.kernels
+        self.counts: dict[str, int] = {}
+        self.scratch: list[Int] = []
+        self.tilings: dict[str, tuple[Listing, Tiling]] = {}  # by their texts, which stand for the functions
+        self.steps: list[Step] = []
+        self.by_kernel: list[list[Step]] = [[] for _ in kernels]
+        self._bytes = {form: self._scratch_bytes(form) for listing in kernels for form in listing.forms}
+        with_scratch = {x for x in kernels if any(self._bytes[form] != 0 for form in x.forms)}
+        for wave, numbers in enumerate(waves(sources.plan, with_scratch)):
+            alike = defaultdict(list)
+            for number in numbers:
+                listing = kernels[number]
+                conditions = tuple(when for when, _ in listing.kernel.rather)
+                tasks = tuple((form.text, arguments.task_count(form.kernel.grid)) for form in listing.forms)
+                alike[conditions, tasks].append(number)
+            for members in alike.values():
+                for first in range(0, len(members), MOST_COPIES):
+                    self._add(members[first : first + MOST_COPIES], wave)
+
+    def _scratch_bytes(self, listing: Listing) -> Int:
+        if listing.text not in self.tilings:
+            self.tilings[listing.text] = listing, Tiling(listing.kernel)
+        first, tiling = self.tilings[listing.text]
+        kept = [
+            x for x, twin in zip(listing.locals, first.locals, strict=True) if twin not in tiling.registers
+        ]
+        return kernel.scratch_layout(kept)[1]
+
+    def _add(self, numbers: list[int], wave: int) -> None:
+        listings = [self.sources.plan.kernels[number] for number in numbers]
+        batched = Substitution({TWINS: len(numbers) - 1})
+        holds = [f"{batched(when)!r} > 0" for when, _ in listings[0].kernel.rather]
+        for place, form in enumerate(listings[0].forms):
+            programs, each = arguments.task_count(form.kernel.grid), self._bytes[form]
+            if each != 0:
+                programs = f"min({programs}, {MOST_SCRATCH} // ({each!r}) + 1)"
+            if tests := [*(f"not {earlier}" for earlier in holds[:place]), *holds[place : place + 1]]:
+                programs = f"{programs} if {' and '.join(tests)} else 0"
+            count = self.counts.setdefault(programs, len(self.counts))
+            if each != 0:
+                self.scratch.append(each * Symbol(f"count{count}").poly)
+            records = [self._record(listing.forms[place], count) for listing in listings]
+            self.steps.append(Step(form.text, records[0], len(records), count, wave))
+            for number, record in zip(numbers, records, strict=True):
+                self.by_kernel[number].append(Step(form.text, record, 1, count, wave))
+
+    def _record(self, listing: Listing, count: int) -> int:
+        words = [("q", f"count{count}"), ("q", f"arena + {self.sources.arena_bytes}")]
+        for part in listing.parameters:
+            is_float = isinstance(part, Expr) and part.dtype.is_floating_point
+            words.append(("d" if is_float else "q", self.sources.source(part)))
+        return self.layout.record(words)
 
 
 def build(graph: Graph, backend: Launcher) -> Executable:
-    planned = plan(graph, TARGET)
-    sources = arguments.Arguments(graph, planned, backend)
-    words: dict[tuple[str, str], int] = {}  # (struct code, source) to its place in the frame
-    counts: dict[str, int] = {}
-    kernels: list[tuple[Listing, Tiling, list[int], int]] = []
-    scratch: list[Int] = []
-
-    def word(source: str, code: str = "q") -> int:
-        return words.setdefault((code, source), len(words))
-
-    def add(listing: Listing, programs: str) -> None:
-        tiling = Tiling(listing.kernel)
-        each = kernel.scratch_layout(listing, tiling)[1]
-        if each != 0:
-            programs = f"min({programs}, {MOST_SCRATCH} // ({each!r}) + 1)"
-        count = counts.setdefault(programs, len(counts))
-        if each != 0:
-            scratch.append(each * Symbol(f"count{count}").poly)
-        slots = [word(f"count{count}"), word(f"arena + {sources.arena_bytes}")]
-        for part in listing.parameters:
-            is_float = isinstance(part, Expr) and part.dtype.is_floating_point
-            slots.append(word(sources.source(part), "d" if is_float else "q"))
-        kernels.append((listing, tiling, slots, count))
-
-    enough = 2 * backend.processors // 3  # tasks for which large tiles beat small ones
-    firsts = []  # where each of the plan's kernels starts among those added
-    for listing in planned.kernels:
-        firsts.append(len(kernels))
-        if (better := streaming.streamed(listing.kernel)) is not listing.kernel:
-            listing = Listing(better)
-        tasks, finer = arguments.task_count(listing.kernel.grid), listing.kernel.finer
-        if finer:
-            add(listing, f"({tasks} if {tasks} >= {enough} else 0)")
-            add(
-                Listing(finer),
-                f"({arguments.task_count(finer.grid)} if {tasks} < {enough} else 0)",
-            )
-        else:
-            add(listing, tasks)
+    sources = arguments.Arguments(graph, plan(graph, replace(TARGET, busy=backend.processors)), backend)
+    launches = _Launches(sources)
+    frame, tilings = Frame(launches.layout, backend, sources.table), launches.tilings
 
     @functools.cache
-    def runner(
-        precision: str, first: int = 0, stop: int | None = None
-    ) -> Callable[[bytes, tuple[int, ...]], None]:
-        steps = [
-            Step(
-                backend.load(listing, tiling, precision != "highest" and tiling.has_float32_dot()),
-                slots,
-                count,
-            )
-            for listing, tiling, slots, count in kernels[first:stop]
-        ]
-        return backend.runner(steps, len(words))
+    def runner(precision: str, number: int | None = None) -> Run:
+        kernels = [(*pair, precision != "highest" and pair[1].has_float32_dot()) for pair in tilings.values()]
+        functions = dict(zip(tilings, backend.load(kernels), strict=True))
+        steps = launches.steps if number is None else launches.by_kernel[number]
+        return backend.runner([x._replace(function=functions[x.function]) for x in steps], frame.memory)
 
-    def launches(frame: bytes, counts: tuple[int, ...]) -> Iterator[Callable[[], None]]:
+    def one_by_one(counts: tuple[int, ...]) -> Iterator[Callable[[], None]]:
         """For a profile: functions that each run one kernel and wait for it."""
 
-        def launch(run: Callable[[bytes, tuple[int, ...]], None]) -> None:
-            run(frame, counts)
+        def launch(run: Run) -> None:
+            run(counts)
             backend.synchronize()
 
         backend.synchronize()
-        for span in itertools.pairwise([*firsts, len(kernels)]):
-            yield functools.partial(launch, runner(PRECISION.float32_matmul, *span))
+        for number in range(len(launches.by_kernel)):
+            yield functools.partial(launch, runner(PRECISION.float32_matmul, number))
 
     runner(PRECISION.float32_matmul)  # compiling may fail, so it comes before any write
     body = [
-        *(f"count{number} = {source}" for source, number in counts.items()),
-        f"memory = allocate({sources.arena_bytes} + {arguments.largest(scratch)})",
+        *(f"count{number} = {source}" for source, number in launches.counts.items()),
+        f"memory = allocate({sources.arena_bytes} + {arguments.largest(launches.scratch)})",
         "arena = memory.ptr",
-        f"frame = pack({', '.join(source for _, source in words)})",
-        f"counts = ({''.join(f'count{number}, ' for number in counts.values())})",
-        sources.timed("launches(frame, counts)"),
-        "else: runner(precision.float32_matmul)(frame, counts)",
+        f"send({', '.join(source for _, source in launches.layout.words)})",
+        f"counts = ({''.join(f'count{number}, ' for number in launches.counts.values())})",
+        sources.timed("one_by_one(counts)"),
+        "else: runner(precision.float32_matmul)(counts)",
     ]
-    pack = struct.Struct("=" + "".join(code for code, _ in words)).pack
-    names = {"allocate": backend.allocate, "pack": pack, "runner": runner, "precision": PRECISION}
-    return sources.executable(body, {**names, "launches": launches})
+    names = {"allocate": backend.allocate, "send": frame.send, "table": frame.table, "runner": runner}
+    executable = sources.executable(body, {**names, "precision": PRECISION, "one_by_one": one_by_one})
+    executable.report = backend.report
+    return executable

@@ -6,9 +6,11 @@ import contextlib
 import functools
 import importlib.metadata
 import linecache
+import os
 import struct
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +18,8 @@ from lissom.backends import cache
 from lissom.backends.cuda import kernel
 from lissom.backends.cuda.tiling import Tiling
 from lissom.compiler.listing import Listing
+
+MOST_THREADS = 8  # Triton's front end is Python, so more would only wait for one another
 
 
 @dataclass(frozen=True)
@@ -57,23 +61,29 @@ def defined(source: str, **names: Any) -> Iterator[Any]:
         del linecache.cache[path]
 
 
-def _build(listing: Listing, tiling: Tiling, chip: Chip, tf32: bool) -> bytes:
+@contextlib.contextmanager
+def _settings() -> Iterator[None]:
+    """Triton's own cache has no bound, so it gets a folder that does not last."""
     import triton
-    from triton.backends.compiler import GPUTarget
 
     with (
-        defined(kernel.source(listing, tiling, chip.overlaps, tf32)) as function,
         tempfile.TemporaryDirectory() as folder,
         triton.knobs.cache.scope(),
         triton.knobs.compilation.scope(),
     ):
-        triton.knobs.cache.dir = folder  # Triton's own cache has no bound
-        triton.knobs.compilation.disable_line_info = True
-        signature = {name: "*i64" if name == "frame" else "i32" for name in function.arg_names}
+        triton.knobs.cache.dir, triton.knobs.compilation.disable_line_info = folder, True
+        yield
+
+
+def _build(source: str, tiling: Tiling, chip: Chip) -> bytes:
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    with defined(source) as function:
         for stages in range(tiling.stages(), 0, -1):
-            options = {"num_warps": tiling.warps(), "num_stages": stages}
+            options = {"num_warps": tiling.warps(), "num_stages": stages, "maxnreg": tiling.most_registers()}
             built = triton.compile(
-                triton.compiler.ASTSource(function, signature),
+                triton.compiler.ASTSource(function, {"records": "*i64", "leads": "i32"}),
                 GPUTarget("cuda", chip.capability, 32),
                 {**options, "enable_fp_fusion": False, "enable_reflect_ftz": False},
             )
@@ -92,8 +102,23 @@ def _triton_version() -> str:
         raise RuntimeError("CUDA needs Triton: install Lissom with its [cuda] extra") from None
 
 
-def binary(listing: Listing, tiling: Tiling, chip: Chip, tf32: bool = False) -> Binary:
-    description = f"{chip} {tf32} {_triton_version()}\n{listing.text}"
-    code = cache.fetch(description, lambda: _build(listing, tiling, chip, tf32))
-    threads, shared_bytes = _HEAD.unpack_from(code)
-    return Binary(threads, shared_bytes, code[_HEAD.size :])
+def binaries(kernels: Sequence[tuple[Listing, Tiling, bool]], chip: Chip) -> list[Binary]:
+    """Each kernel comes with whether it may use TF32. Those that the disk lacks are compiled side by side."""
+    keys = [
+        cache.key_of(f"{chip} {tf32} {_triton_version()}\n{listing.text}") for listing, _, tf32 in kernels
+    ]
+    codes = {key: cache.read(key) for key in keys}
+    missing = {key: part for key, part in zip(keys, kernels, strict=True) if codes[key] is None}
+    if missing:
+        with _settings():
+            pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MOST_THREADS))
+            try:
+                builds = [
+                    pool.submit(_build, kernel.source(listing, tiling, chip.overlaps, tf32), tiling, chip)
+                    for listing, tiling, tf32 in missing.values()
+                ]
+                for key, build in zip(missing, builds, strict=True):
+                    codes[key] = cache.keep(key, build.result())
+            finally:
+                pool.shutdown(cancel_futures=True)
+    return [Binary(*_HEAD.unpack_from(code), code[_HEAD.size :]) for key in keys if (code := codes[key])]

@@ -1,15 +1,20 @@
 """Lowers a kernel to the source of a Triton function:
 
-    def kernel(frame, slot0, slot1, ...)
+    def kernel(records, leads)
 
-Its nth parameter is `frame[slot n]`, in device memory, so a launch's own arguments never change and one
-CUDA graph serves all sizes. The parameters are `HEADER`, then the listing's.
+Its parameters are `HEADER`, then the listing's. They are in a record in device memory, so a launch's own
+arguments never change and one CUDA graph serves all sizes. A launch may have several records, one for each
+row of its grid.
+
+Where kernels overlap, the one that `leads` a wave waits for all earlier ones, and only then lets the next
+start. The others start work at once, but do not end before the one before them.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 
 from lissom.backends.arguments import ALIGNMENT
 from lissom.backends.cuda import arithmetic
@@ -21,7 +26,7 @@ from lissom.compiler.ir import Loop, Statement, Store
 from lissom.compiler.listing import Listing
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Int
-from lissom.shapes.dtypes import float32, float64, int32, int64
+from lissom.shapes.dtypes import dtype, float32, float64, int32, int64
 
 # Only the first `programs` thread blocks work. Each has its own part of `scratch`, for the local arrays that
 # are not in registers. Without such arrays there is a program for each task.
@@ -29,18 +34,17 @@ HEADER = ("programs", "scratch")
 
 ATOMICS = {
     **{("add", dtype): "add" for dtype in (int32, int64, float32, float64)},
-    **{(how, dtype): how[:3] for how in ("maximum", "minimum") for dtype in (int32, int64)},
+    **{(how, dtype): how[:3] for how in ("maximum", "minimum") for dtype in (int32, int64, float32, float64)},
 }
 
 
-def scratch_layout(listing: Listing, tiling: Tiling) -> tuple[dict[Array, Int], Int]:
-    """Where each local array in memory starts, and the bytes that they take in all."""
+def scratch_layout(arrays: Iterable[Array]) -> tuple[dict[Array, Int], Int]:
+    """Where each of these local arrays starts, and the bytes that they take in all."""
     starts: dict[Array, Int] = {}
     end: Int = 0
-    for array in listing.locals:
-        if array not in tiling.registers:
-            starts[array] = end
-            end += (algebra.product(array.shape) * array.dtype.itemsize // ALIGNMENT + 1) * ALIGNMENT
+    for array in arrays:
+        starts[array] = end
+        end += (algebra.product(array.shape) * array.dtype.itemsize // ALIGNMENT + 1) * ALIGNMENT
     return starts, end
 
 
@@ -48,9 +52,7 @@ def source(listing: Listing, tiling: Tiling, overlaps: bool, tf32: bool = False)
     """If it `overlaps`, the kernel may be started before the one before it has ended."""
     writer = _Writer(tiling, tf32)
     writer.write(listing, overlaps)
-    slots = "".join(f", slot{number}" for number in range(len(HEADER) + len(listing.parameters)))
-    lines = [f"@jit\ndef {name}(a, b):\n    return {body}\n" for name, body in writer.combiners.items()]
-    return "\n".join([*lines, f"@jit\ndef kernel(frame{slots}):", *writer.lines, ""])
+    return "\n".join([*writer.combiners.values(), "@jit\ndef kernel(records, leads):", *writer.lines, ""])
 
 
 class _Writer(Values):
@@ -60,9 +62,10 @@ class _Writer(Values):
         self._written: set[Array] = set()
         site = Site({})
         self.say("program = tl.program_id(0)")
-        self.say("programs = tl.load(frame + slot0)")
+        self.say(f"record = records + tl.program_id(1) * {len(HEADER) + len(listing.parameters)}")
+        self.say("programs = tl.load(record)")
         for number, parameter in enumerate(listing.parameters, len(HEADER)):
-            word = f"tl.load(frame + slot{number})"
+            word = f"tl.load(record + {number})"
             if isinstance(parameter, Array):
                 self._point(parameter, word)
             elif isinstance(parameter, Expr):
@@ -71,19 +74,28 @@ class _Writer(Values):
                 site.known[parameter] = self.let(arithmetic.cast(word, held, parameter.dtype))
             else:
                 site.known[parameter] = self.let(word)
-        if overlaps:
-            self.say("gdc_launch_dependents()")
-            self.say("gdc_wait()")
         self.say("if program >= programs:")
         self.say("    return")
+        if overlaps:
+            self.say("if leads:")
+            self.say("    gdc_wait()")
+            self.say("else:")  # the processor's cache may hold what was there before an earlier wave
+            self.say("    tl.inline_asm_elementwise('fence.acquire.gpu;', '=r', [], tl.int32, False, 1)")
+            self.say("gdc_launch_dependents()")
+        self._tasks(listing, site)
+        if overlaps:
+            self.say("if program == 0:")
+            self.say("    gdc_wait()")
+
+    def _tasks(self, listing: Listing, site: Site) -> None:
         for array in self.tiling.registers:
             zero = f"tl.full({self.tiling.shape(array)}, 0, {arithmetic.type_name(array.dtype)})"
             self.arrays[array] = self.let(zero).name
-        starts, nbytes = scratch_layout(listing, self.tiling)
+        starts, nbytes = scratch_layout(x for x in listing.locals if x not in self.tiling.registers)
         if not starts:
             self._task(listing.kernel, "program", site)
             return
-        self.say(f"scratch = tl.load(frame + slot1) + program * {self.index(nbytes, site).name}")
+        self.say(f"scratch = tl.load(record + 1) + program * {self.index(nbytes, site).name}")
         for array, start in starts.items():
             self._point(array, f"(scratch + {self.index(start, site).name})")
         tasks = self.index(algebra.product(axis.extent for axis in listing.kernel.grid), site)
@@ -136,6 +148,8 @@ class _Writer(Values):
         pointer, mask = self.pointer(store.array, store.index, dims, site), self.mask(dims, store.mask, site)
         masked = f", {mask.over(dims)}" if mask else ""
         if store.how and (atomic := ATOMICS.get((store.how, dtype))):
+            if dtype.is_floating_point and atomic != "add":
+                value = self._keeping_nan(store.how, self.fetch(pointer, dtype, mask), value, dtype, site)
             value = self.spread(value, dims, site)
             self.say(f"tl.atomic_{atomic}({pointer.name}, {value.name}{masked}, sem='relaxed')")
             return
@@ -143,6 +157,14 @@ class _Writer(Values):
             value = self.combine(store.how, dtype, (self.fetch(pointer, dtype, mask), value), site)
         stored = f"{value.over(dims)}.to({arithmetic.stored_type(dtype)})"
         self.say(f"tl.store({pointer.name}, {stored}{masked})")
+
+    def _keeping_nan(self, how: str, old: Value, new: Value, dtype: dtype, site: Site) -> Value:
+        """Atomic maxima and minima compare floats' bits, so a NaN wins only if it has the right sign."""
+        value = self.combine(how, dtype, (old, new), site)
+        nan = self.let(arithmetic.constant(math.nan if how == "maximum" else -math.nan, dtype))
+        return self.combine(
+            "where", dtype, (self.combine("ne", dtype, (value, value), site), nan, value), site
+        )
 
     def _assign(self, store: Store, site: Site) -> None:
         dims, dtype = tuple(site.spans), store.array.dtype

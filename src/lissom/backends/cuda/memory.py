@@ -17,6 +17,8 @@ from lissom.counting import COUNTS
 SMALLEST = 512
 STAGE = 4 << 20  # bytes in each piece of pinned memory that uploads pass through
 STAGES = 4
+REPORTS = 512  # in a page. A dropped one waits behind this many, by when the GPU is likely to be done with it
+_UNWRITTEN = -0x5A5A5A5A5A5A5A5A  # a check that gives this very number is merely waited for
 
 
 class DeviceBuffer(Buffer):
@@ -31,6 +33,22 @@ class DeviceBuffer(Buffer):
     def __del__(self, counts: Any = COUNTS) -> None:
         counts.live_bytes -= self.nbytes
         self.returned.append((self.ptr, self.block))  # a finaliser may run at any moment, so it does no more
+
+
+class Report(Buffer):
+    """The result of a check. The GPU writes it to pinned host memory, so a look at it costs no wait."""
+
+    nbytes = 8
+
+    def __init__(self, word: ctypes.c_int64, returned: deque[ctypes.c_int64]) -> None:
+        self.word, self.returned, self.ptr = word, returned, ctypes.addressof(word)
+        word.value = _UNWRITTEN
+
+    def is_ready(self) -> bool:
+        return self.word.value != _UNWRITTEN
+
+    def __del__(self) -> None:
+        self.returned.append(self.word)
 
 
 class DeviceMemory:
@@ -48,6 +66,23 @@ class DeviceMemory:
         no_timing = cu.CUevent_flags.CU_EVENT_DISABLE_TIMING
         self._emptied = [check(cu.cuEventCreate(no_timing)) for _ in range(STAGES)]
         self._stage = self._filled = 0
+        self._reports: deque[ctypes.c_int64] = deque()
+        self._frame: Buffer | None = None
+
+    def report(self) -> Buffer:
+        if len(self._reports) < REPORTS:
+            page = int(check(self.gpu.enter().cuMemHostAlloc(8 * REPORTS, 0)))
+            ctypes.memset(page, 0, 8 * REPORTS)
+            self._reports.extendleft(map(ctypes.c_int64.from_address, range(page, page + 8 * REPORTS, 8)))
+        word = self._reports.popleft()
+        if word.value == _UNWRITTEN:  # its last kernel is still to come
+            self.gpu.synchronize()
+        return Report(word, self._reports)
+
+    def frame_memory(self, nbytes: int) -> Buffer:
+        if not self._frame or self._frame.nbytes < nbytes:
+            self._frame = self.allocate(2 * nbytes)
+        return self._frame
 
     def tidy(self) -> None:
         with self._lock:
@@ -117,6 +152,10 @@ class DeviceMemory:
     lend = upload
 
     def download(self, buffer: Buffer) -> NDArray[np.uint8]:
+        if type(buffer) is Report:
+            if not buffer.is_ready():
+                self.gpu.synchronize()
+            return np.frombuffer(bytes(buffer.word), np.uint8)
         data = np.empty(buffer.nbytes, np.uint8)
         if buffer.nbytes:
             check(self.gpu.enter().cuMemcpyDtoH(data.ctypes.data, buffer.ptr, buffer.nbytes))

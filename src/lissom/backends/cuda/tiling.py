@@ -179,6 +179,8 @@ class Tiling:
         widths = {
             axis: self._whole.get(axis, 1) for axis in axes if axis in self._whole or axis in self._serial
         }
+        for scan in (part for part, _ in parts if part.kind.startswith(expr.RUNNING)):
+            widths |= {axis: _power_of_two(axis.bound) for axis in axes if axis in scan.args[2].free}
         for dot in (part for part, _ in parts if part in self.sides):
             for axis in self.sides[dot]:  # one tile covers what the tile program has blocked
                 blocked = _power_of_two(axis.bound) <= 256 and not store.array.local
@@ -201,7 +203,7 @@ class Tiling:
                 taken = max(
                     math.prod(widths.get(other, 1) for other in tile) for tile in tiles if axis in tile
                 )
-                most = _power_of_two(axis.bound) if axis.bound else 256 if axis.ragged else 1024
+                most = _power_of_two(axis.bound) if axis.bound else 256 if axis.ragged else TILE
                 widths[axis] = max(min(most, TILE // taken), 1)
         return widths
 
@@ -227,7 +229,22 @@ class Tiling:
             ),
             default=1,
         )
-        return 8 if largest > 8192 else 4 if self.sides else min(max(largest // 128, 1), 4)
+        if self.sides:
+            return 8 if largest > 8192 else 4 if largest > 1024 else 2
+        reduced = [
+            (part.detail[1].bound or math.inf) <= self.widths[store][part.detail[1]]
+            for store, parts in self._parts.items()
+            for part, _ in parts
+            if part.kind == "reduce"
+        ]
+        if reduced and all(reduced):  # within one warp, they need no shared memory and no barrier
+            return min(max(largest // 1024, 1), 8)
+        is_long = any(width >= TILE for widths in self.widths.values() for width in widths.values())
+        return 8 if is_long else min(max(largest // 128, 1), 4)
+
+    def most_registers(self) -> int | None:
+        """For a thread. With two thread blocks on a processor, one multiplies while the other finishes."""
+        return 128 if self.warps() == 8 and len(self.sides) == 1 and not self.has_float32_dot() else None
 
 
 def _is_one_tile(uses: Sequence[Access]) -> bool:

@@ -12,6 +12,7 @@ from lissom.backends.cuda import arithmetic
 from lissom.backends.cuda.tiling import Axes, Tiling, flat_index
 from lissom.compiler import expr
 from lissom.compiler.expr import REDUCTIONS, Array, Axis, Computed, Expr
+from lissom.graph.lines import combined
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Atom, Call, Int
 from lissom.shapes.dtypes import bool_, dtype, int16, int64
@@ -221,6 +222,8 @@ class Values:
         if value.kind in REDUCTIONS:
             return self._dot(value, site) if value in self.tiling.sides else self._reduce(value, site)
         args = [self.value(arg, site) for arg in value.args]
+        if value.kind.startswith(expr.RUNNING):
+            return self._scan(value, args, site)
         if value.kind == "cast":
             return self.let(arithmetic.cast(args[0].name, value.args[0].dtype, value.dtype), args[0].dims)
         if value.kind == "bitcast":
@@ -267,9 +270,24 @@ class Values:
             if how == "add" and wide.itemsize >= 4:
                 total = self.let(f"tl.sum({total.name}, {len(dims)})")
             else:
-                self.combiners[name := f"{how}_{wide.name}"] = arithmetic.apply(how, wide, "a", "b")
+                name, body = f"{how}_{wide.name}", arithmetic.apply(how, wide, "a", "b")
+                self.combiners[name] = f"@jit\ndef {name}(a, b):\n    return {body}\n"
                 total = self.let(f"tl.reduce({total.name}, {len(dims)}, {name})")
         return self.let(arithmetic.cast(total.name, wide, value.dtype), dims)
+
+    def _scan(self, scan: Expr, args: Sequence[Value], site: Site) -> Value:
+        how, dims = scan.kind.removeprefix(expr.RUNNING), site.dims(scan.free)
+        if not args[2].dims:  # the tile has one lane
+            return args[0]
+        a, b = (expr.scalar(-number, scan.dtype) for number in (1, 2))
+        step, name = Values(self.tiling, False), f"running_{how}_{scan.dtype.name}"
+        total = step.value(combined(how, a, b), Site({a: Value("a"), b: Value("b")}))
+        step.say(f"return tl.where(b_begins, b, {total.name}), a_begins | b_begins")
+        self.combiners[name] = "\n".join([f"@jit\ndef {name}(a, a_begins, b, b_begins):", *step.lines, ""])
+        value, begins = (self.spread(arg, dims, site).name for arg in args[:2])
+        return self.let(
+            f"tl.associative_scan(({value}, {begins}), {dims.index(*args[2].dims)}, {name})[0]", dims
+        )
 
     def _dot(self, dot: Expr, site: Site) -> Value:
         axis, operands, (row, column) = dot.detail[1], dot.args, self.tiling.sides[dot]
