@@ -130,3 +130,47 @@ def test_threads_share_the_gpu():
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         for seed, totals in enumerate(pool.map(total, range(8))):
             assert totals == pytest.approx([7 * seed] * 50, rel=1e-5)
+
+
+@needs_gpu
+def test_dlpack_shares_memory_both_ways():
+    theirs = torch.arange(12.0, device="cuda").view(3, 4).bfloat16()
+    x = ls.from_dlpack(theirs.T)
+    before = x + 1
+    x.mul_(2)
+    theirs.add_(1)
+    assert x.data_ptr() == theirs.data_ptr() and x.tolist() == theirs.T.tolist()
+    assert (before[1].tolist(), theirs[0].tolist()) == ([2, 6, 10], [1, 3, 5, 7])
+    back = torch.from_dlpack(before)
+    back.zero_()
+    assert back.is_cuda and before.sum().item() == 0
+
+
+def slow_ones(lib):
+    x = lib.full((2048, 2048), 1 / 2048, device="cuda")
+    for _ in range(12):
+        x = x @ x
+    return x * 2048
+
+
+@needs_gpu
+def test_dlpack_is_ordered_between_streams():
+    for number in range(3):  # once everything is compiled, the host runs far ahead
+        with torch.cuda.stream(torch.cuda.Stream()):
+            assert torch.from_dlpack(slow_ones(ls) + number).mean().item() == 1 + number
+            assert ls.from_dlpack(slow_ones(torch) + number).mean().item() == 1 + number
+
+
+@needs_gpu
+def test_borrowed_memory_goes_back_only_when_our_kernels_are_done():
+    for _ in range(3):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            held = torch.cuda.memory_allocated()
+            x = ls.from_dlpack(torch.ones(1 << 20, device="cuda"))
+            ls.cuda.launch(slow_ones(ls))
+            ls.cuda.launch(total := x.sum())
+            del x
+            torch.zeros(1 << 20, device="cuda")
+        assert total.item() == 1 << 20
+        ls.cuda.synchronize()
+        assert torch.cuda.memory_allocated() == held

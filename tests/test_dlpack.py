@@ -132,13 +132,14 @@ def test_refusals():
 class StandIn(ReferenceBackend):
     """A "GPU" in main memory, known only by its addresses. It checks the protocol, and nothing of CUDA."""
 
-    waits = 0
+    def __init__(self):
+        self.loans, self.waiting = [], []
 
     def download(self, buffer):
         return np.ctypeslib.as_array((ctypes.c_uint8 * buffer.nbytes).from_address(buffer.ptr))
 
-    def synchronize(self):
-        self.waits += 1
+    def precede(self, stream):
+        self.waiting.append(stream)
 
 
 def test_the_protocol_for_device_memory(monkeypatch):
@@ -153,8 +154,9 @@ def test_the_protocol_for_device_memory(monkeypatch):
             return x.T.__dlpack__(stream=stream, **options)
 
     y = ls.from_dlpack(Foreign())
-    assert (x.__dlpack_device__(), streams, gpu.waits) == ((2, 7), [1], 0)
+    assert (x.__dlpack_device__(), streams, gpu.waiting) == ((2, 7), [1], [])
     assert (y.device, y.data_ptr(), y.tolist()) == (x.device, x.data_ptr(), x.T.tolist())
     unaligned = ls.from_dlpack(x[0, 1:].__dlpack__(stream=12345))
-    assert unaligned.tolist() == [2, 3, 4] and gpu.waits == 2  # for the other stream, and for the copy
+    assert unaligned.tolist() == [2, 3, 4] and gpu.waiting == [12345]
+    assert len(gpu.loans) == 1  # what was copied, kept until the copy is done
     assert np.from_dlpack(x, device="cpu").tolist() == x.tolist()

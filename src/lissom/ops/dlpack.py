@@ -26,9 +26,12 @@ _GPU_ALIGNMENT = 16  # what its kernels assume of every buffer
 class _DeviceLoan(Buffer):
     """Another library's memory on a GPU."""
 
-    def __init__(self, memory: Memory, nbytes: int) -> None:
-        self.memory, self.ptr, self.nbytes = memory, memory.ptr, nbytes
+    def __init__(self, memory: Memory, nbytes: int, backend: Any) -> None:
+        self.memory, self.ptr, self.nbytes, self.ended = memory, memory.ptr, nbytes, backend.loans
         self.borrowed = not memory.writable  # the runtime writes in place unless this is set
+
+    def __del__(self) -> None:
+        self.ended.append(self.memory)
 
 
 def _check_copy(copy: bool | None, reason: str) -> None:
@@ -48,12 +51,11 @@ def _from_gpu(memory: Memory, device: devices.device, copy: bool | None) -> Tens
     if min(memory.steps, default=0) < 0:
         raise BufferError("the strides are negative; make a contiguous copy first")
     type = type_of(memory.dtype, (strides.span(memory.shape, memory.steps),), device)
-    buffer: Buffer = _DeviceLoan(memory, type.nbytes)
+    buffer: Buffer = _DeviceLoan(memory, type.nbytes, BACKENDS[device])
     shared = memory.writable
     if memory.ptr % _GPU_ALIGNMENT:
         _check_copy(copy, f"the address is not a multiple of {_GPU_ALIGNMENT}")
         buffer, shared = BACKENDS[device].copy(buffer), False
-        BACKENDS[device].synchronize()  # before the owner gets its memory back
     result = wrap(leaf(type, buffer))
     cell = result._storage()
     cell.shared = cell.pinned = shared
@@ -131,7 +133,7 @@ def __dlpack__(
     if place is not CPU:
         memory = Memory(x.data_ptr(), x.dtype, shape, steps, True, x._storage().node.data)
         if stream not in (None, _OUR_STREAM, _UNORDERED):
-            BACKENDS[place].synchronize()
+            BACKENDS[place].precede(stream)  # type: ignore[attr-defined]
     else:
         # Borrowed read-only memory is swapped for a copy that both sides can write, if a copy is allowed.
         cell = x._storage()

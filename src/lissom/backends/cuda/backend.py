@@ -18,15 +18,14 @@ from lissom.graph.symbolic import Graph
 class CudaBackend(DeviceMemory):
     """The runtime builds and runs one program at a time."""
 
+    counts_sizes = True
+
     def __init__(self, index: int) -> None:
         super().__init__(gpu := Gpu(index))
         self.processors = gpu.attribute("MULTIPROCESSOR_COUNT")
         self.chip = compiling.Chip(gpu.capability, gpu.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"))
         self._graphs = Graphs(gpu, self.chip.overlaps)
         self._functions: dict[tuple[str, bool], Function] = {}
-
-    def synchronize(self) -> None:
-        self.gpu.synchronize()
 
     def build(self, graph: Graph) -> Executable:
         return building.build(graph, self)

@@ -63,11 +63,12 @@ class DeviceMemory:
         cu = gpu.enter()
         self._pinned = int(check(cu.cuMemHostAlloc(STAGE * STAGES, 0)))
         self._staging = np.ctypeslib.as_array((ctypes.c_uint8 * (STAGE * STAGES)).from_address(self._pinned))
-        no_timing = cu.CUevent_flags.CU_EVENT_DISABLE_TIMING
-        self._emptied = [check(cu.cuEventCreate(no_timing)) for _ in range(STAGES)]
+        self._emptied = [self._event() for _ in range(STAGES)]
         self._stage = self._filled = 0
         self._reports: deque[ctypes.c_int64] = deque()
         self._frame: Buffer | None = None
+        self.loans: deque[Any] = deque()  # owners of memory that is no longer ours, but may still be in use
+        self._ending: deque[tuple[Any, list[Any]]] = deque()  # the same, with an event that follows the use
 
     def report(self) -> Buffer:
         if len(self._reports) < REPORTS:
@@ -91,12 +92,42 @@ class DeviceMemory:
                 self._vacant[block].append(ptr)
                 self.allocated -= block
 
+    def end_loans(self) -> None:
+        """Lets go of others' memory once our kernels are done with it, as another stream may get it."""
+        with self._lock:
+            cu = self.gpu.enter()
+            if self.loans:
+                self._ending.append((self._event(), [self.loans.popleft() for _ in range(len(self.loans))]))
+            while self._ending and not cu.cuEventQuery(self._ending[0][0])[0]:
+                check(cu.cuEventDestroy(self._ending.popleft()[0]))
+
+    def _event(self) -> Any:
+        cu = self.gpu.enter()
+        event = check(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        check(cu.cuEventRecord(event, self.gpu.stream))
+        return event
+
+    def precede(self, stream: int) -> None:
+        """Makes another library's stream wait for the work that has been started."""
+        event, cu = self._event(), self.gpu.cu
+        check(cu.cuStreamWaitEvent(cu.CUstream(stream), event, 0))
+        check(cu.cuEventDestroy(event))
+
+    def synchronize(self) -> None:
+        if self.loans:
+            self.end_loans()
+        self.gpu.synchronize()
+        if self._ending:
+            self.end_loans()
+
     def allocate(self, nbytes: int) -> Buffer:
         step = max(SMALLEST, 1 << nbytes.bit_length() >> 4)  # eight sizes for each doubling
         block = size = -(-nbytes // step) * step or step
         with self._lock:
             if self._returned:
                 self.tidy()
+            if self.loans or self._ending:
+                self.end_loans()
             if not self._vacant[size]:
                 block = next((more for more in range(size, 2 * size, step) if self._vacant.get(more)), size)
             ptr = self._vacant[block].pop() if self._vacant[block] else self._reserve(block)
@@ -122,8 +153,8 @@ class DeviceMemory:
 
     def empty_cache(self) -> None:
         with self._lock:
+            self.synchronize()
             self.tidy()
-            self.gpu.synchronize()
             for block, pointers in self._vacant.items():
                 while pointers:
                     check(self.gpu.cu.cuMemFree(pointers.pop()))
