@@ -8,6 +8,7 @@ import torch
 
 import lissom as ls
 
+os.environ.pop("HF_HUB_ETAG_TIMEOUT", None)  # the oracles' downloads overflow on a huge one
 torch.set_num_threads(1)
 torch.backends.mkldnn.enabled = False  # its answers depend on the processor: on AVX-512, gelu(inf) is NaN
 

@@ -77,7 +77,7 @@ def outcomes(info, count=0, seed=0):
             args, kwargs = each(twin, ((sample.input, *sample.args), sample.kwargs))
             try:
                 expected = info.ref(info, copy.copy(sample))
-            except (RuntimeError, ValueError, TypeError, IndexError, AssertionError, StopIteration):
+            except RuntimeError, ValueError, TypeError, IndexError, AssertionError, StopIteration:
                 continue
             try:
                 actual = operation(info)(*args, **kwargs)

@@ -204,7 +204,7 @@ def check(case, device="cpu", all_strides=False):
         raise AssertionError(f"no {case.error.__name__}")
     try:
         theirs, expected = expectation(case)
-    except (RuntimeError, TypeError, ValueError, IndexError, AssertionError, ZeroDivisionError):
+    except RuntimeError, TypeError, ValueError, IndexError, AssertionError, ZeroDivisionError:
         return False
     args, kwargs = for_lissom((case.args, case.kwargs), device)
     actual = call(case, ls, args, kwargs, expected)

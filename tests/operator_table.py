@@ -69,13 +69,31 @@ def _special(case):
 
 DEPARTURES = [
     Departure(
+        "arange",
+        "As in PyTorch 2.13, fractional limits of an int64 range are truncated first.",
+        lambda case: (
+            str(case.kwargs.get("dtype", case.dtype)) == "torch.int64"
+            and any(isinstance(x, float) and x % 1 for x in (*case.args, *case.kwargs.values()))
+        ),
+    ),
+    Departure(
+        "adaptive_avg_pool1d adaptive_avg_pool2d complex",
+        "As in PyTorch 2.13, a bad argument raises RuntimeError, where later releases raise another type.",
+        lambda case: case.error,
+    ),
+    Departure(
+        "group_norm logcumsumexp",
+        "Empty groups and integers are taken, which PyTorch 2.16 refuses.",
+        lambda case: case.error and not (case.args[0].numel() and case.args[0].is_floating_point()),
+    ),
+    Departure(
         "complex polar view_as_complex",
         "There is no complex32.",
         lambda case: str(case.dtype) == "torch.float16",
     ),
     Departure("int long", "NaN and infinities have no integer value, so any may be given.", _special),
     Departure(
-        "aminmax cat gather index_select kthvalue masked_select take topk",
+        "amax amin aminmax cat gather index_select kthvalue masked_select take topk",
         "`out` may be of any dtype that the result casts to, and may overlap an input, which is read first.",
         lambda case: case.error and "out" in case.kwargs,
     ),

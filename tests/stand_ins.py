@@ -129,6 +129,11 @@ def _missing():
         padded = np.resize(data, (1 << (len(data) - 1).bit_length(), *data.shape[1:]))
         return tl.tensor(interpreter.TensorHandle(padded, dtype), tl.block_type(dtype, list(padded.shape)))
 
+    def binary_op(*args, plain=interpreter.InterpreterBuilder.binary_op):  # it types a comparison wrongly
+        result = plain(*args)
+        return interpreter.TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
+
+    interpreter.InterpreterBuilder.binary_op = binary_op
     interpreter.ReduceOps.generic_reduce, interpreter.ScanOps.generic_scan = reduce, scan
     # Arguments are in host memory already.
     interpreter.GridExecutor._init_args_hst = lambda self, args, keywords: (args, keywords)

@@ -307,3 +307,13 @@ def test_the_forward_mode_uses_a_functions_jvp():
         ls.func.jvp(lambda x: Power.apply(x, 3), (x,), (along,))
     Power.jvp = staticmethod(lambda ctx, t, _: ctx.n * ctx.saved_tensors[0] ** (ctx.n - 1) * t)
     assert ls.func.jvp(lambda x: Power.apply(2 * x, 3) + x, (x,), (along,))[1].tolist() == [25, 970]
+
+
+@pytest.mark.parametrize(
+    "function", [ls.clamp_min, ls.clamp_max, ls.fmax, ls.fmin, lambda x, y: x.clamp(y, y + 1)]
+)
+def test_a_tie_with_a_bound_gives_the_gradient_to_the_input(function):
+    """As in PyTorch 2.13. The present oracle shares it."""
+    x, y = (ls.ones(2, requires_grad=True) for _ in range(2))
+    function(x, y).sum().backward()
+    assert (x.grad.tolist(), y.grad.tolist()) == ([1, 1], [0, 0])

@@ -58,6 +58,17 @@ def a_closure_and_a_default_change(wrap):
 
 
 @scenario()
+def an_attribute_is_named_by_a_variable(wrap):
+    def read(owner, name):
+        return getattr(owner, name, 0)
+
+    gains = types.SimpleNamespace()
+    f = wrap(lambda x, letter: x * read(gains, "gain_" + letter))
+    for gains.gain_a in (1, 1, 2, 3):
+        yield f(ones(), "a")
+
+
+@scenario()
 def attributes_change(wrap):
     class Base:
         gain = 1

@@ -25,7 +25,7 @@ def test_programs_of_compiled_views_and_writes(seed):
             compiled = ls.compile(step)
             try:
                 expected = step(torch, theirs)
-            except (RuntimeError, IndexError):
+            except RuntimeError, IndexError:
                 with pytest.raises((RuntimeError, IndexError)):
                     compiled(ls, mine)
                 continue

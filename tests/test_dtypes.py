@@ -31,7 +31,9 @@ def test_dimensions_outrank_0d_tensors_which_outrank_numbers():
     operands = tensors + [(number, number) for number in (True, 2, 2.5, 2j)]
     for (a, x), (b, y) in itertools.product(tensors, operands):
         expected = torch.result_type(x, y)
-        assert twin(ls.result_type(a, b)) is (torch.complex64 if expected is torch.complex32 else expected)
+        assert twin(ls.result_type(a, b)) is (
+            torch.complex64 if expected in (torch.complex32, torch.bcomplex32) else expected
+        )
         assert (a * b).dtype is (b * a).dtype is ls.result_type(a, b)
 
 

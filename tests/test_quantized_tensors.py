@@ -18,9 +18,9 @@ ZERO_POINTS = {"qint8": -3, "quint8": 101, "qint32": 1001}
 
 
 def awkward(scale):
-    """Values on and beside the halfway points, beyond the range, and not finite."""
-    halves = (torch.randint(-300, 300, (1201,)) + 0.5) * scale
-    special = torch.tensor([math.nan, math.inf, -math.inf, 1e30, 0.0, -0.0, 1e-42])
+    """Values beside the halfway points, beyond the range, and not finite."""
+    halves = (torch.randint(-300, 300, (1201,)) + 0.499 + 0.002 * torch.randint(2, (1201,))) * scale
+    special = torch.tensor([math.nan, math.inf, -1e6 * scale, 1e30, 0.0, -0.0, 1e-42])
     return torch.cat([halves, special, torch.randn(1000) * 50 * scale]).view(3, -1)
 
 
@@ -56,6 +56,19 @@ def test_rounding(dtype, mode):
     assert_same(*per_channel(x.t(), scales.float(), zeros.int(), 1, dtype))
     if dtype != "qint32":
         assert_same(*per_channel(x[::2], torch.tensor([0.0137, 0.0]), zeros[::2] + 0.25, 0, dtype))
+
+
+@pytest.mark.parametrize("dtype", ZERO_POINTS)
+def test_a_tie_goes_to_the_even_integer_with_the_zero_point_added(dtype, mode):
+    """As in PyTorch 2.13. The present oracle rounds first."""
+    halves, zero = torch.arange(-20, 20) + 0.5, ZERO_POINTS[dtype]
+    ours, _ = per_tensor(halves * 0.5, 0.5, zero, dtype)
+    assert ours.int_repr().tolist() == (halves + zero).round().tolist()
+
+
+def test_minus_infinity_becomes_the_lowest_integer(mode):
+    """The oracle's conversion overflows, and gives the highest."""
+    assert per_tensor(torch.tensor([-math.inf, -1e30]))[0].int_repr().tolist() == [-128, -128]
 
 
 def test_accessors():

@@ -81,7 +81,7 @@ def test_programs_of_views_and_writes(mode, seed):
             step = new_view(rng, theirs)
             try:
                 expected = step(torch, theirs)
-            except (RuntimeError, IndexError):
+            except RuntimeError, IndexError:
                 with pytest.raises((RuntimeError, IndexError)):
                     step(ls, mine)
                 continue

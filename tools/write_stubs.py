@@ -48,6 +48,10 @@ class Writer:
         origin, args = typing.get_origin(value), typing.get_args(value)
         if origin is typing.Union or origin is type(int | None):
             return " | ".join(dict.fromkeys(map(self.spelled, args)))
+        if isinstance(origin, typing.TypeAliasType):
+            return self.spelled(origin.__value__)
+        if isinstance(value, typing.TypeAliasType):
+            return self.spelled(value.__value__)
         if origin is not None:
             outer = self.spelled(origin)
             plain = outer == "Any" or not args or origin.__module__ == "numpy"

@@ -38,7 +38,7 @@ class _Pool:
         for wanted in range(size, 2 * size + 1, step):
             try:
                 block = self.by_size[wanted].pop()
-            except (KeyError, IndexError):
+            except KeyError, IndexError:
                 continue
             self.nbytes -= wanted
             return block
@@ -83,9 +83,9 @@ class HostBuffer(Buffer):
         try:
             size = (1 << bits if bits < len(_small) else nbytes) + ALIGNMENT
             self.block = np.empty(size, np.uint8) if nbytes < _SMALLEST_KEPT else _pool.take(size)
-        except (MemoryError, ValueError):
+        except MemoryError, ValueError:
             raise MemoryError(f"cannot allocate {nbytes} bytes") from None
-        address = _address(_as_char(self.block))  # type: ignore[arg-type]
+        address = _address(_as_char(self.block))
         self.start = -address % ALIGNMENT
         self.ptr = address + self.start
 
@@ -119,13 +119,13 @@ class BorrowedBuffer(Buffer):
 
     def is_exported(self) -> bool:
         """False once the array that owns the memory, and every view of it, is ours alone."""
-        link: Any = self.block
-        if sys.getrefcount(link) > 3:  # ours, this local, and the call's
+        if sys.getrefcount(self.block) > 2:  # ours, and the call's
             return True
+        link: Any = self.block
         while isinstance(link.base, np.ndarray):
-            link = link.base
-            if sys.getrefcount(link) > 3:
+            if sys.getrefcount(link.base) > 2:
                 return True
+            link = link.base
         return link.base is not None
 
 
@@ -142,7 +142,7 @@ class HostMemory:
     def lend(self, array: NDArray[Any]) -> Buffer:
         buffer = Buffer()
         buffer.array = array  # type: ignore[attr-defined]
-        buffer.ptr = _address(_as_char(array))  # type: ignore[arg-type]
+        buffer.ptr = _address(_as_char(array))
         return buffer
 
     def download(self, buffer: Any) -> Block:

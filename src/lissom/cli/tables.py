@@ -193,7 +193,7 @@ class JsonLinesReader(ColumnReader):
             for number, line in enumerate(lines, 1):
                 try:
                     names |= dict.fromkeys(json.loads(line).keys() if line.strip() else ())
-                except (ValueError, AttributeError, RecursionError):
+                except ValueError, AttributeError, RecursionError:
                     raise CommandError(f"line {number} of {self._name} is not one JSON object") from None
                 if self._column in names:
                     break

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TypeVar
 
 from lissom.graph.elementwise import Arithmetic
 from lissom.graph.layout import Result
@@ -11,8 +10,6 @@ from lissom.graph.node import Node, Op, Type, const
 from lissom.shapes import dtypes, sizes
 from lissom.shapes.dtypes import int32, int64
 from lissom.shapes.sizes import Dim, Shape
-
-A = TypeVar("A", bound=Arithmetic)
 
 
 def line_shape(name: str, x: Type, dim: int, size: Dim | None = None) -> Shape:
@@ -25,7 +22,7 @@ def line_shape(name: str, x: Type, dim: int, size: Dim | None = None) -> Shape:
     return x.shape if size is None or not x.shape else (*x.shape[:dim], size, *x.shape[dim + 1 :])
 
 
-def combined(how: str, a: A, b: A) -> A:
+def combined[A: Arithmetic](how: str, a: A, b: A) -> A:
     """One step of a scan."""
     if how != "logaddexp":
         return a.call(how, b)

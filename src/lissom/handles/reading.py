@@ -50,7 +50,7 @@ def row_arrays(x: Tensor, chosen: Sequence[int] | slice = slice(None)) -> list[N
     count, *rest = sizes.flattened(shape, sizes.nesting(shape))
     shape = (count, *rest[sizes.batch_rank(shape) - 1 :])
     order = sizes.storage_order(shape)[1:]
-    back = np.argsort(order)
+    back = np.argsort(order).tolist()
     table = np.empty((shape[0], len(order)), np.int64)
     for place, dim in enumerate(order):
         table[:, place] = shape[dim].lengths if isinstance(shape[dim], Ragged) else shape[dim]

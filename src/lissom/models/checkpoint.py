@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_LONGEST_WAIT = 86_400  # seconds; the hub's client overflows on a setting that is meant as "for ever"
 
 
 class CheckpointError(ValueError):
@@ -102,8 +103,9 @@ class HubCheckpoint(Checkpoint):
         )
 
     def _download(self, file: str, revision: str) -> Path | None:
-        from huggingface_hub import errors, hf_hub_download
+        from huggingface_hub import constants, errors, hf_hub_download
 
+        constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
         try:
             return Path(hf_hub_download(self.name, file, revision=revision))
         except errors.RemoteEntryNotFoundError:

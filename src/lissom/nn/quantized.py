@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
 import lissom as ls
 from lissom.handles.recording import record
@@ -12,7 +12,6 @@ from lissom.ops.integer_products import MODES, MOST_FEATURES, QUANTIZED_LINEAR, 
 
 __all__ = ["MODES", "QuantizedLinear", "quantize"]
 
-M = TypeVar("M", bound=Module)
 
 # Each mode's integers keep to limits of their own, so a state saved in one must not load into another.
 _BUFFERS = {"int16": "weight_int16", "int8": "weight_int8_runs", "int8-weights": "weight_int8"}
@@ -46,7 +45,7 @@ class QuantizedLinear(Linear):
         return f"{super().extra_repr()}, mode={self.mode!r}"
 
 
-def quantize(module: M, mode: str) -> M:
+def quantize[M: Module](module: M, mode: str) -> M:
     """Rounds the weights of every `nn.Linear` in `module` to integers, in place, and returns `module`.
 
     - `"int16"` also rounds each row of a layer's input to int16, and is nearly lossless.

@@ -6,7 +6,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,21 +15,19 @@ from lissom.handles.tensor import Tensor
 from lissom.handles.writes import check_overlap, write
 from lissom.shapes import dtypes
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 FUNCTIONS: dict[str, Any] = {}  # what `lissom` exports
 
 _OPERANDS = (Tensor, int, float, complex, np.ndarray, np.generic)
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
-def utility(value: F) -> F:
+def utility[F: Callable[..., Any]](value: F) -> F:
     """Exports a class, or a function that makes no tensor, as `lissom.<name>`."""
     FUNCTIONS[value.__name__] = value
     return value
 
 
-def function(fn: F) -> F:
+def function[F: Callable[..., Any]](fn: F) -> F:
     """Exports `fn` as `lissom.<name>`, which also takes `out=` unless `fn` has that parameter itself."""
     code = getattr(inspect.unwrap(fn), "__code__", None)
     if code is None or "out" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
@@ -95,18 +93,18 @@ def attach(name: str, value: Any) -> None:
     setattr(Tensor, name, value)
 
 
-def method(fn: F) -> F:
+def method[F: Callable[..., Any]](fn: F) -> F:
     """Attaches `fn` as `Tensor.<name>`."""
     attach(fn.__name__, fn)
     return fn
 
 
-def public(fn: F) -> F:
+def public[F: Callable[..., Any]](fn: F) -> F:
     """Both of the above."""
     return method(function(fn))
 
 
-def numpy_names(fn: F) -> F:
+def numpy_names[F: Callable[..., Any]](fn: F) -> F:
     """For an op that takes dimensions: it also accepts `axis=`, `keepdims=` and dimension names."""
 
     @functools.wraps(fn)
@@ -137,7 +135,7 @@ def write_result(target: Tensor, result: Tensor) -> Tensor:
     return write(target, result)
 
 
-def in_place(fn: F) -> F:
+def in_place[F: Callable[..., Any]](fn: F) -> F:
     """Attaches `Tensor.<name>_`."""
 
     def updating(self: Tensor, *args: Any, **keywords: Any) -> Tensor:

@@ -88,7 +88,7 @@ def _grow(_: None, count: Shape, x: Node) -> Node:
 _GROW = Op("grow", lambda _, count, x: (x.dtype, count), _grow)  # flat, with zeros after the old elements
 
 
-def _enlarge(x: Tensor, cell: Cell, nbytes: int, shape: Shape) -> None:
+def _enlarge(x: Tensor, cell: Cell, nbytes: int, shape: Shape, has_aliases: bool) -> None:
     """Makes the storage longer. It takes `shape` if that fills it."""
     old = cell.node.type
     if cell.is_shared() or getattr(cell.node.data, "borrowed", False) or old.ragged:
@@ -101,7 +101,7 @@ def _enlarge(x: Tensor, cell: Cell, nbytes: int, shape: Shape) -> None:
     else:
         cell.node = FILL((old.device, old.dtype), shape, operand(0))
     # Aliases are not tracked, as that would slow every view. Only when there are some is the collector asked.
-    if x._cell is not cell or sys.getrefcount(cell) > _UNALIASED:
+    if has_aliases:
         start = View(cell.node.type).restrided(old.shape, strides.dense_strides(old.shape), 0).steps
         for other in gc.get_objects():
             if issubclass(type(other), Tensor) and other._cell is cell and other is not x:
@@ -110,18 +110,17 @@ def _enlarge(x: Tensor, cell: Cell, nbytes: int, shape: Shape) -> None:
                 other._view = View(cell.node.type, steps, was.strides, was.offset, was.exact, was.flags)
 
 
-_UNALIASED = 4  # the tensor, `_place`, `_enlarge` and the call that counts
-
-
 def _place(name: str, x: Tensor, source: Any, shape: Shape, steps: Strides, offset: int) -> Tensor:
     """Makes `x` this view of the storage of `source`, which grows if it must."""
+    # Counted before any variable names the cell, as those count or not, as Python sees fit.
+    has_aliases = source is not x or (x._cell is not None and sys.getrefcount(x._cell) > 2)
     cell = source._cell or source._storage()
     if cell.node.type.device is not x.device:
         raise RuntimeError(f"{name}: a tensor on {x.device} cannot use a storage on {cell.node.type.device}")
     needed, flags = bytes_needed(name, shape, steps, offset, x.dtype), x._layout().flags
     type = type_of(x.dtype, shape, x.device)
     if needed > cell.node.type.nbytes:
-        _enlarge(x, cell, needed, shape)
+        _enlarge(x, cell, needed, shape, has_aliases)
     root = cell.node.type
     whole = (root.shape, root.dtype, offset, flags) == (shape, type.dtype, 0, ())
     usual = whole and steps == strides.dense_strides(shape)

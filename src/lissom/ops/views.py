@@ -13,7 +13,7 @@ from lissom.handles.view import View
 from lissom.ops import levels
 from lissom.ops.creation import parse_shape
 from lissom.ops.names import through_steps
-from lissom.ops.registry import F, also_named, method, numpy_names, public
+from lissom.ops.registry import also_named, method, numpy_names, public
 from lissom.shapes import dtypes, sizes, strides
 from lissom.shapes.memo import MEMO, remember
 from lissom.shapes.sizes import Shape, wrap_dim
@@ -30,7 +30,7 @@ def viewed(x: Tensor, rule: Callable[..., View | None], *args: Any) -> Any:
     return view and alias(x, view)
 
 
-def also_in_place(fn: F) -> F:
+def also_in_place[F: Callable[..., Any]](fn: F) -> F:
     """Attaches `Tensor.<name>_`, which makes the tensor itself into the view."""
 
     def changing(self: Tensor, *args: Any, **keywords: Any) -> Tensor:

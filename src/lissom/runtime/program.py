@@ -22,8 +22,9 @@ Packer = Callable[[Node, bool, Panel], Buffer]
 
 def _spare(leaf: Node) -> Buffer | None:
     """The buffer of a leaf that only the running graph holds, if it is ours to overwrite."""
+    holders = sys.getrefcount(leaf.data) - 1  # a local variable would count or not, as Python sees fit
     buffer: Buffer = leaf.data
-    if buffer.borrowed or buffer.error or sys.getrefcount(buffer) > 3 or buffer.is_exported():
+    if buffer.borrowed or buffer.error or holders > 1 or buffer.is_exported():
         return None
     buffer.derived = None
     return buffer

@@ -11,10 +11,10 @@ import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
-Int: TypeAlias = "int | Poly"
-Monomial: TypeAlias = "tuple[Atom, ...]"
+type Int = int | Poly
+type Monomial = tuple[Atom, ...]
 NOTHING: frozenset[Symbol] = frozenset()
 
 _serials = itertools.count()

@@ -2,9 +2,7 @@
 
 import contextlib
 import gc
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 MEMO: dict[Any, Any] = {}
 WAITING: dict[int, Any] = {}  # weak references to the counts that are still unknown, and traces
@@ -28,7 +26,7 @@ def _unsettled(part: Any) -> bool:
     return False
 
 
-def remember(key: Any, value: T) -> T:
+def remember[T](key: Any, value: T) -> T:
     if WAITING and not TRACES and (_unsettled(value) or _unsettled(key)):
         return value  # an unknown size holds the tensors that it counts
     if len(MEMO) >= _limit:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from lissom.shapes.algebra import Int, Poly
 from lissom.shapes.ragged import MOST, PLAIN, Ragged, RaggedSize, RaggedSymbol, spread
 from lissom.shapes.symint import SymInt, Unknown, settled, surely_equal
 
-Dim: TypeAlias = Any  # an int, a Poly, a RaggedSize, or an Unknown, which acts as an int
-Shape: TypeAlias = tuple[Dim, ...]
+type Dim = Any  # an int, a Poly, a RaggedSize, or an Unknown, which acts as an int
+type Shape = tuple[Dim, ...]
 
 
 def as_size(value: Any) -> Dim:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from lissom.autograd.modes import MODE
 from lissom.autograd.tape import Accumulate, Edge
@@ -22,8 +22,6 @@ from lissom.shapes import dtypes, formats
 from lissom.shapes.formats import COO, CSC, CSR
 from lissom.shapes.symint import shown
 from lissom.sparse.pattern import Pattern, entry_count, picked
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 PARTS = {
     COO: ("_indices", "_values"),
@@ -302,14 +300,14 @@ class _Entries(_Assembly):
         return [assemble(merging.pattern, merging.averaged(gradient))]
 
 
-def sparse_form(fn: F) -> F:
+def sparse_form[F: Callable[..., Any]](fn: F) -> F:
     """Makes `fn` a method of sparse tensors, and what the function of its name does with one."""
     FUNCTION_FORMS[fn.__name__] = fn
     setattr(SparseTensor, fn.__name__, fn)
     return fn
 
 
-def op_form(*names: str) -> Callable[[F], F]:
+def op_form[F: Callable[..., Any]](*names: str) -> Callable[[F], F]:
     """Makes `fn(op, attrs, *operands)` what the recorded ops of these names do with a sparse operand."""
 
     def register(fn: F) -> F:

@@ -76,9 +76,9 @@ def reach_of(code: CodeType) -> Reach:
             if step.opname == "IMPORT_NAME":
                 reach.imports.add(step.argval)
             else:
-                (reach.globals if step.opname.endswith(("GLOBAL", "NAME")) else reach.attributes).add(
-                    step.argval
-                )
+                (
+                    reach.globals if step.opname.endswith(("GLOBAL", "GLOBALS", "NAME")) else reach.attributes
+                ).add(step.argval)
             if step.argval in _ANY_ATTRIBUTE or (
                 step.argval in _BY_NAME and not _spelled_out(steps[place + 1 :])
             ):
@@ -97,5 +97,5 @@ def _spelled_out(steps: list[dis.Instruction]) -> bool:
         if not step.opname.startswith("LOAD"):
             return False
         if step.opname != "LOAD_ATTR":
-            loads.append(step)
+            loads += [step] * step.opname.count("LOAD")  # one instruction may load two variables
     return len(loads) > 1 and loads[1].opname == "LOAD_CONST"

@@ -126,7 +126,7 @@ class SlotHolder(Holder):
                 if type(slot) is types.MemberDescriptorType or name == "cell_contents":
                     try:
                         found[name] = slot.__get__(self.target)
-                    except (AttributeError, ValueError):  # it is empty
+                    except AttributeError, ValueError:  # it is empty
                         continue
         return found
 

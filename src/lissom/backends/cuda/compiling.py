@@ -121,4 +121,9 @@ def binaries(kernels: Sequence[tuple[Listing, Tiling, bool]], chip: Chip) -> lis
                     codes[key] = cache.keep(key, build.result())
             finally:
                 pool.shutdown(cancel_futures=True)
-    return [Binary(*_HEAD.unpack_from(code), code[_HEAD.size :]) for key in keys if (code := codes[key])]
+    return [_unpacked(codes[key] or b"") for key in keys]
+
+
+def _unpacked(code: bytes) -> Binary:
+    threads, shared_bytes = _HEAD.unpack_from(code)
+    return Binary(threads, shared_bytes, code[_HEAD.size :])

@@ -97,7 +97,7 @@ class Runner:
         try:
             for function, record, copies, grid, wave in self.steps:
                 if grids[grid]:
-                    self.values[:2] = self.frame.ptr + 8 * record, wave != last_wave
+                    self.values[:2] = [self.frame.ptr + 8 * record, wave != last_wave]
                     launch.gridDimX, launch.gridDimY = grids[grid], copies
                     handle, launch.blockDimX, launch.sharedMemBytes = function
                     check(cu.cuLaunchKernelEx(launch, handle, ctypes.addressof(self.arguments), 0))

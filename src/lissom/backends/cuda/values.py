@@ -286,7 +286,7 @@ class Values:
         self.combiners[name] = "\n".join([f"@jit\ndef {name}(a, a_begins, b, b_begins):", *step.lines, ""])
         value, begins = (self.spread(arg, dims, site).name for arg in args[:2])
         return self.let(
-            f"tl.associative_scan(({value}, {begins}), {dims.index(*args[2].dims)}, {name})[0]", dims
+            f"tl.associative_scan(({value}, {begins}), {dims.index(args[2].dims[0])}, {name})[0]", dims
         )
 
     def _dot(self, dot: Expr, site: Site) -> Value:

@@ -25,7 +25,7 @@ def _erfinv(x: float) -> float:
 def _lgamma(x: float) -> float:
     try:
         return math.lgamma(x)
-    except (ValueError, OverflowError):  # a pole, or too large
+    except ValueError, OverflowError:  # a pole, or too large
         return math.inf
 
 

@@ -92,15 +92,20 @@ class Passes:
         # Elements that outlive their pass must be in memory. Those that no one reads any more are dropped.
         self.lasting = self.for_elements.keys() - private
         wanted = set(self.lasting)
-        readers = [(part, total.level) for total in self.totals for part in (total.term, total.score) if part]
-        for store in (None, *reversed(list(self.for_elements.values()))):
-            if store and store.array not in wanted:
-                del self.for_elements[store.array]
-                continue
-            for value, level in [(store.value, self.levels[store.array])] if store else readers:
-                read = {load.detail for load in _loads(value)} & self.for_elements.keys()
-                wanted |= read
-                self.lasting |= {array for array in read if self.levels[array] != level}
+
+        def note_reads(value: Expr, level: int) -> None:
+            read = {load.detail for load in _loads(value)} & self.for_elements.keys()
+            wanted.update(read)
+            self.lasting |= {array for array in read if self.levels[array] != level}
+
+        for total in self.totals:
+            for value in filter(None, (total.term, total.score)):
+                note_reads(value, total.level)
+        for array, store in reversed(list(self.for_elements.items())):
+            if array in wanted:
+                note_reads(store.value, self.levels[array])
+            else:
+                del self.for_elements[array]
 
     @classmethod
     def of(cls, stores: Sequence[Store], private: set[Array], addressing: Addressing) -> Passes | None:

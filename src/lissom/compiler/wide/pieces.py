@@ -6,7 +6,6 @@ one kernel totals the pieces, and the next combines them. How a row is summed fo
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -123,7 +122,7 @@ class _Task:
                 fading = self.assign(fade, (fade - shifted(so_far)).call("exp"), total.axes)
                 update = [self.assign(fade, so_far, total.axes), *update, fading]
             step += update
-        self.body.append(Loop(turn, tuple(step)))
+        self.body += [Loop(turn, tuple(step))] if step else []
         return held
 
     def keep(self, total: Total, value: Expr) -> None:
@@ -135,13 +134,19 @@ class _Task:
 
 
 class _Program:
-    """With a `grid`, tasks share the dense axes too, and each has the one `column` axis in its tile."""
+    """With a `grid`, tasks share the dense axes too, and each has one block of columns in its tile."""
 
     def __init__(
-        self, passes: Passes, private: set[Array], width: int, addressing: Addressing, target: Target
+        self,
+        passes: Passes,
+        private: set[Array],
+        width: int,
+        grid: Axes,
+        addressing: Addressing,
+        target: Target,
     ) -> None:
         self.passes, self.private, self.addressing = passes, private, addressing
-        self.grid: Axes = ()
+        self.grid = grid
         self.lanes = max(target.task // (1 << (width - 1).bit_length()), 1)
         self.short = TURNS * min(self.lanes, NARROW)
 
@@ -166,19 +171,11 @@ class _Program:
                 task.homes[store.array] = task.local(store.value, store.axes)
         for level in range(max(passes.levels.values()) + 1):
             task.body += [task.run(x) for x in passes.for_rows if passes.levels[x.array] == level]
-            held = task.walk(level, 0, count, most, width) if self._has_pass(level) else {}
-            for total, value in held.items():
+            for total, value in task.walk(level, 0, count, most, width).items():
                 if total.final_peak:  # 1, unless the peak is not finite
                     value *= (task.housed(total.final_peak - total.final_peak)).call("exp")
                 task.keep(total, value)
         return task.kernel(block, index if height > 1 else block.poly, work)
-
-    def _has_pass(self, level: int) -> bool:
-        levels = [
-            *(x.level for x in self.passes.totals),
-            *map(self.passes.levels.get, self.passes.for_elements),
-        ]
-        return level in levels
 
     def long_rows(self, work: Int) -> list[Kernel]:
         passes, addressing, ragged = self.passes, self.addressing, self.passes.along.ragged
@@ -197,28 +194,28 @@ class _Program:
             combining.body = [combining.run(x) for x in passes.for_rows if passes.levels[x.array] == level]
             if combining.body:
                 result.append(combining.kernel(long, row(long.poly), counts.total))
-            task, parts, each = _Task(self), {}, addressing.axis(counts, long.poly)
-            for total, value in (
-                task.walk(level, first, count, count, self.lanes) if self._has_pass(level) else {}
-            ).items():
-                extents = [
-                    axis.bound if self.grid and axis not in self.grid else axis.extent for axis in total.axes
-                ]
-                place: Int = piece.poly
-                for axis, extent in zip(total.axes, extents, strict=True):
-                    place = place * extent + axis.poly
-                saved = expr.load(Array(value.dtype, (counts.total * math.prod(extents),)), (place,))
+            task, each = _Task(self), addressing.axis(counts, long.poly)
+            to_each = Substitution({piece: addressing.start(counts, long.poly) + each.poly})
+            parts: dict[Total, Expr] = {}
+            for total, value in task.walk(level, first, count, count, self.lanes).items():
+                saved = self._partial(total, piece)
                 task.body.append(task.assign(saved, value, total.axes))
-                number = addressing.start(counts, long.poly) + each.poly
-                term = parts[total] = expr.substitute(saved, Substitution({piece: number}))
+                term = parts[total] = expr.substitute(saved, to_each)
                 if total.peak and total.final_peak:
-                    term *= (total.at_peak(parts[total.peak]) - combining.housed(total.final_peak)).call(
-                        "exp"
-                    )
+                    rise = total.at_peak(parts[total.peak]) - combining.housed(total.final_peak)
+                    term *= rise.call("exp")
                 combining.keep(total, expr.reduce(total.how, each, term))
             if task.body:
                 result.append(task.kernel(piece, row(which), work))
         return result
+
+    def _partial(self, total: Total, piece: Axis) -> Expr:
+        """A load of one piece's part of a total, from a new array."""
+        place, count = piece.poly + 0, piece.extent
+        for axis in total.axes:
+            extent = axis.extent if axis in self.grid else axis.bound or 1
+            place, count = place * extent + axis.poly, count * extent
+        return expr.load(Array(total.term.dtype, (count,)), (place,))
 
 
 def _by_columns(stores: Sequence[Store]) -> tuple[list[Store], Axes] | None:
@@ -254,11 +251,11 @@ def kernels(
     passes = Passes.of(stores, private, addressing)
     if not passes:
         return []
-    width, grid = _width(passes), ()
+    width = _width(passes)
+    grid: Axes = ()
     if width > target.task and (split := _by_columns(stores)):
         width, grid, passes = COLUMNS, split[1], Passes(split[0], private, passes.along)
     if width > WIDEST:
         return []
-    program = _Program(passes, private, width, addressing, target)
-    program.grid = grid
+    program = _Program(passes, private, width, grid, addressing, target)
     return [program.short_rows(work), *program.long_rows(work)]

@@ -46,7 +46,8 @@ def kernels(stage: Stage, addressing: Addressing, target: Target) -> list[Kernel
         moving = Substitution({packed: position})
         return store.substituted(moving), moving(laying(along.poly))
 
-    beside, columns, tile = Substitution({}), inner, ()
+    beside, columns = Substitution({}), inner
+    tile: transforms.Axes = ()
     if inner:
         strip, column, beside.values[inner[-1]] = transforms.blocks(inner[-1].extent, COLUMNS)
         columns, tile = (*inner[:-1], strip), (column,)

@@ -6,15 +6,13 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import lissom as ls
 from lissom.utils.data.samplers import permutation
 
-Sample = TypeVar("Sample", covariant=True)
 
-
-class Dataset(Generic[Sample]):
+class Dataset[Sample]:
     """Samples by index. A subclass defines `__getitem__` and `__len__`; a plain list serves as well."""
 
     def __getitem__(self, index: Any) -> Sample:
@@ -24,7 +22,7 @@ class Dataset(Generic[Sample]):
         return ConcatDataset([self, other])
 
 
-class IterableDataset(Dataset[Sample]):
+class IterableDataset[Sample](Dataset[Sample]):
     """A stream of samples. A subclass defines `__iter__`."""
 
     def __iter__(self) -> Iterator[Sample]:

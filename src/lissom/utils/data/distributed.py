@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator, Sized
 import numpy as np
 
 from lissom.ranks.group import world
-from lissom.utils.data.samplers import Item, Sampler, check_positive, checked_lengths
+from lissom.utils.data.samplers import Sampler, check_positive, checked_lengths
 
 Step = list[list[int]]  # a batch for each rank
 
 
-class _Divided(Sampler[Item]):
+class _Divided[Item](Sampler[Item]):
     def __init__(self, num_replicas: int | None, rank: int | None, shuffle: bool, seed: int) -> None:
         self.num_replicas = world().size if num_replicas is None else num_replicas
         self.rank = world().rank if rank is None else rank

@@ -5,13 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 import lissom as ls
-
-Item = TypeVar("Item", covariant=True)
 
 
 def _random(generator: Any) -> np.random.Generator:
@@ -35,7 +33,7 @@ def checked_lengths(lengths: Iterable[int]) -> list[int]:
     return counts
 
 
-class Sampler(Generic[Item]):
+class Sampler[Item]:
     """Iterates over indices, or over lists of them. Any iterable serves as well."""
 
     def __iter__(self) -> Iterator[Item]:

@@ -7,6 +7,7 @@ import itertools
 import os
 import pickle
 import signal
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -48,6 +49,8 @@ class Workers:
     def __init__(self, fetcher: Any, count: int, prepare: Callable[[int], Any] | None, context: Any) -> None:
         import multiprocessing
 
+        if context is None and sys.platform == "linux":  # Python's own default cannot send a lambda
+            context = multiprocessing.get_start_method(allow_none=True) or "fork"
         if context is None or isinstance(context, str):
             context = multiprocessing.get_context(context)
         self._processes: list[Any] = []
@@ -99,7 +102,7 @@ class Workers:
             if timeout and not self._pipes[number].poll(timeout):
                 raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
             message = self._pipes[number].recv_bytes()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise self._death(number) from None
         kind, value = pickle.loads(message)
         if kind == _ERROR:
@@ -162,7 +165,7 @@ def _repeat(step: Callable[[], object]) -> None:
         try:
             while True:
                 step()
-        except (EOFError, OSError):  # the parent has gone
+        except EOFError, OSError:  # the parent has gone
             os._exit(1)
 
     threading.Thread(target=loop, daemon=True).start()
