@@ -12,6 +12,7 @@ import torch
 from oracle import assert_matches, no_compilation, ours
 
 import lissom as ls
+from lissom.counting import COUNTS
 
 
 @contextlib.contextmanager
@@ -51,6 +52,10 @@ LATER_OPS = {
     "where": lambda lib, x, m: x[lib.where(x > 0)],
     "size as a number": lambda lib, x, m: (y := x[m]) * y.shape[0],
     "factory": lambda lib, x, m: lib.zeros(x[m].shape[0] * 2 + 1, 2),
+    "attention": lambda lib, x, m: ((y := x[m]) @ y.T).softmax(-1) @ y,
+    "sorted": lambda lib, x, m: x[m].sort(0).values.cumsum(0),
+    "joined": lambda lib, x, m: lib.cat([x[m], x, x[~m]]),
+    "unique": lambda lib, x, m: (x * 2).long().unique(),
     "bincount": lambda lib, x, m: m.long().bincount(minlength=1) + 1,
     "repeats": lambda lib, x, m: x.repeat_interleave(m.long() * 2, dim=0),
 }
@@ -84,6 +89,7 @@ def test_a_replay_calls_its_programs_and_records_nothing(name):
     with no_compilation():
         check(50, 0.3), check(9, 1)
     assert compiled.traces == traces
+    assert len(ls.explain(compiled).programs) == (2 if name in ("bincount", "repeats") else 1)
     check(8, 0), check(1, 1)
 
 
@@ -105,7 +111,7 @@ def test_a_replayed_step_that_counts_twice():
         assert size == wanted and not actual[0].is_lazy
         for pair in zip([*actual, weight], [*expected, theirs], strict=True):
             assert_matches(*pair)
-    assert len(ls.explain(compiled).programs) == 3
+    assert len(ls.explain(compiled).programs) == 1
 
 
 def test_a_replay_whose_count_fails_spoils_only_what_needs_it():
@@ -120,6 +126,38 @@ def test_a_replay_whose_count_fails_spoils_only_what_needs_it():
         with pytest.raises(IndexError, match="index 7"):
             pick(x, ls.tensor([0, 7, 1]), total).tolist()
     assert total.item() == 4 and pick.traces == 1
+
+
+def test_a_replay_does_not_make_room_for_a_huge_selection_that_it_may_not_need():
+    pairs = ls.compile(lambda x: (y := x[x < 3])[:, None] * y)
+    for count in (5, 1 << 20, 7):
+        assert pairs(ls.arange(count)).tolist() == [[0, 0, 0], [0, 1, 2], [0, 2, 4]]
+
+
+def test_a_small_selection_does_not_keep_room_for_a_large_one():
+    few, x = ls.compile(lambda x: x[x < 3] + 1), ls.arange(1 << 20)
+    few(x)
+    before = COUNTS.live_bytes
+    kept = [few(x) for _ in range(5)]
+    assert COUNTS.live_bytes - before < 1000 and kept[-1].tolist() == [1, 2, 3]
+
+
+def test_a_replay_words_an_error_with_the_size_that_it_counted():
+    pick = ls.compile(lambda x, index: x[x > 0][index])
+    assert pick(ls.tensor([1.0, -2, 3, 4]), ls.tensor([2])).tolist() == [4]
+    with pytest.raises(IndexError, match=r"index 2 .* size 2"):
+        pick(ls.tensor([1.0, -2, -3, 4]), ls.tensor([2])).tolist()
+
+
+def test_a_replay_does_not_count_an_input_that_failed():
+    size = ls.compile(lambda x: x[x >= 0].shape[0] + 0)
+    x = ls.ones(3)
+    assert size(x[ls.tensor([0, 1])]) == size(x[ls.tensor([2, 1])]) == 2
+    for _ in range(2):
+        bad = x[ls.tensor([0, 7])]
+        ls.cuda.launch(bad)
+        with pytest.raises(IndexError, match="index 7"):
+            int(size(bad))
 
 
 def test_updating_a_selection_runs_nothing():

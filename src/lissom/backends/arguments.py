@@ -13,6 +13,7 @@ from lissom.compiler.expr import Array, Expr
 from lissom.compiler.listing import Parameter
 from lissom.compiler.plan import Plan
 from lissom.compiler.summary import summarise
+from lissom.graph.counted import ceiling
 from lissom.graph.panels import Panel
 from lissom.graph.symbolic import Graph
 from lissom.shapes import algebra, sizes
@@ -51,7 +52,9 @@ class Arguments:
         self._names.update({array: f"in{number}" for number, array in enumerate(plan.inputs)})
         self._held: list[Ragged] = []
         self.table = functools.partial(_table, backend, self._held)
-        self._lines = ["start0 = 0"]
+        # Only a profile's figures still mention a count.
+        self._lines = [f"{symbol} = {ceiling(symbol.poly, graph.counts)!r}" for symbol in graph.counts]
+        self._lines.append("start0 = 0")
         for slot, counts in enumerate(plan.slots):
             self._lines.append(f"start{slot + 1} = start{slot} + {aligned(largest(counts))}")
         self.arena_bytes = f"start{len(plan.slots)}"
@@ -72,7 +75,7 @@ class Arguments:
 
     def timed(self, launches: str) -> str:
         """A line that runs `launches` one by one if a profile is being taken. An `else` must follow."""
-        sizes = ", ".join(f"{name!r}: {name}" for name in self.graph.names)
+        sizes = ", ".join(f"'{name}': {name}" for name in (*self.graph.names, *self.graph.counts))
         return f"if timing.LISTENERS: timing.run_timed(outline, {{{sizes}}}, {launches})"
 
     def executable(self, body: list[str], names: dict[str, Any]) -> Executable:

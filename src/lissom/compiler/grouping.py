@@ -25,7 +25,8 @@ def arrays_read(stage: Stage) -> set[Array]:
     extra = [parts.scores, parts.values, parts.weights or parts.scores] if parts else []
     extra += [stage.order.keys, stage.order.first] if stage.order else []
     extra += stage.recurrence.inputs if stage.recurrence else []
-    return {part.detail for part in expr.walk(*stage.store.roots(), *extra) if part.kind == "load"}
+    found = {part.detail for part in expr.walk(*stage.store.roots(), *extra) if part.kind == "load"}
+    return found | stage.counts
 
 
 def _common_prefix(sequences: Iterable[Sequence[object]]) -> int:

@@ -83,11 +83,13 @@ class Stage:
     search: Search | None = None
     recurrence: Recurrence | None = None
     columnwise: bool = False  # it reduces the outermost dimension, so it shares no rows with its neighbours
+    symbols: frozenset[Symbol] = frozenset()  # of its sizes, if the program works some out
+    counts: frozenset[Array] = frozenset()  # where those are
 
 
 class Lowering:
     def __init__(self, graph: Graph, fusion: Fusion, addressing: Addressing) -> None:
-        self.fusion = fusion
+        self.fusion, self._has_counts = fusion, bool(graph.counts)
         self.addressing = addressing
         self.arrays = {node: self._new_array(node) for node in graph.inputs}
         self._values: dict[tuple[Node, Index, Expr | None], Expr] = {}
@@ -133,6 +135,11 @@ class Lowering:
             for source in part.inputs[:1]
             for dim in self._dims(source.shape)[:1]
         )
+        if self._has_counts:
+            nodes = [part for own in (node, *self._inlined) for part in (own, *own.inputs)]
+            stage.symbols = algebra.NOTHING.union(
+                *[algebra.free(size) for x in nodes for size in (*x.shape, *x.sig.sizes)]
+            )
         self.arrays[node] = stage.store.array
         return stage
 

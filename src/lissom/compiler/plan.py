@@ -8,6 +8,7 @@ from functools import partial
 
 from lissom.compiler import (
     attention,
+    counts,
     expr,
     grouping,
     ir,
@@ -62,6 +63,8 @@ def plan(graph: Graph, target: Target) -> Plan:
     stages = [_without_thin_dot(lowering.stage(node)) for node in fusion.order]
     inputs = [lowering.arrays[node] for node in graph.inputs]
     outputs = [lowering.arrays[node] for node in fusion.outputs]
+    counted = {symbol: outputs[count.output] for symbol, count in graph.counts.items()}
+    stages = counts.in_order(stages, counted) if counted else stages
     written = {stage.store.array for stage in stages}
     outputs += [array for array in inputs if array in written and array not in outputs]
     unchanged, results = set(inputs) - written, set(outputs)
@@ -92,6 +95,7 @@ def plan(graph: Graph, target: Target) -> Plan:
         is_alone = len(group) == 1 and used_in[array] == {number, number + 1} and array not in results
         follower = Follower.of(array, later, private, addressing, target) if is_alone else None
         kernels += _kernels(group, private, constants, addressing, target, follower)
+    kernels = [counts.loading(kernel, counted, graph.counts) for kernel in kernels] if counted else kernels
     listings = [Listing(kernel) for kernel in grouping.merge_siblings(kernels)]
     if target.whole_tiles:
         listings[:0] = map(Listing, row_tables.kernels(listings, addressing))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from lissom.graph import origins
+from lissom.graph import counted, origins
 from lissom.graph.complex import WithoutComplex
 from lissom.graph.nesting import WithoutNesting
 from lissom.graph.node import LEAF, SCALAR, Node, Type, leaf, signature, topological, type_of
@@ -41,6 +43,7 @@ class Graph:
     names: list[str] = field(default_factory=list)  # the sizes that the program is called with
     guards: list[str] = field(default_factory=list)
     steps: list[origins.Step] = field(default_factory=list)  # the recorded nodes, by place
+    counts: dict[algebra.Symbol, counted.Count] = field(default_factory=dict)  # the sizes that it works out
 
 
 def slot_name(slot: Slot) -> str:
@@ -48,20 +51,46 @@ def slot_name(slot: Slot) -> str:
 
 
 def generalise(
-    nodes: Sequence[Node], outputs: Sequence[Node], pinned: set[Node], changing: set[Slot] | None
+    nodes: Sequence[Node],
+    outputs: Sequence[Node],
+    pinned: set[Node],
+    changing: set[Slot] | None,
+    unknowns: counted.Unknowns | None = None,
 ) -> Graph:
     """The most general form of `nodes`. Feature sizes are built in, except those in `changing`.
     Given None, every dense size is built in."""
+    if not unknowns:
+        return _generalised(nodes, outputs, pinned, changing, counted.Unknowns({}, {}, {}))
+    try:
+        return _generalised(nodes, outputs, pinned, changing, unknowns)
+    except (RuntimeError, IndexError, ValueError) as error:  # a shape rule refused what stands for a count
+        raise counted.NeedsCount from error
+
+
+def _generalised(
+    nodes: Sequence[Node],
+    outputs: Sequence[Node],
+    pinned: set[Node],
+    changing: set[Slot] | None,
+    unknowns: counted.Unknowns,
+) -> Graph:
+    counts, numbers, formulas = unknowns
     places = {node: place for place, node in enumerate(nodes)}
     order = topological(outputs)
     assumptions = Assumptions()
     MEMO[assumptions] = None  # what follows this entry may mention the symbols
+    values = numbers | {name: counted.SOME + number for number, name in enumerate(counts)}
+    variables = {name: assumptions.fresh(name, value) for name, value in values.items()}
+    assumptions.counts.update(*[variables[name].free for name in counts])  # type: ignore[union-attr]
+
+    def symbol(slot: Slot, value: Any) -> Any:
+        if slot in formulas:
+            return eval(formulas[slot], {"min": algebra.minimum, "max": algebra.maximum}, variables)
+        return assumptions.fresh(slot_name(slot), value)
+
     symbols: dict[Node, Shape] = {}
     for node in sorted(order, key=lambda node: node.op is not LEAF):  # ties keep the older symbol
-        values = enumerate(node.sig.sizes)
-        symbols[node] = tuple(
-            [assumptions.fresh(slot_name((places[node], dim)), value) for dim, value in values]
-        )
+        symbols[node] = tuple([symbol((places[node], dim), size) for dim, size in enumerate(node.sig.sizes)])
 
     # Running the shape rules on symbols ties together what the ops demand to be equal.
     types: dict[Node, Type] = {}
@@ -82,14 +111,14 @@ def generalise(
     if changing is None:
         for size in (size for node in order for size in symbols[node] if isinstance(size, algebra.Poly)):
             assumptions.equate(size, assumptions.hint(size))
-    for place, dim in changing or ():
+    for place, dim in (*(changing or ()), *formulas):
         varying |= algebra.free(assumptions.resolve(symbols[nodes[place]][dim]))
     for node in order:
         if node.op.featured and len(node.shape) > 1:
             size = assumptions.resolve(types[node].shape[-1])
             if isinstance(size, algebra.Poly) and (not node.op.cheap or algebra.as_atom(size)):
-                for symbol in sorted(size.free - varying):
-                    assumptions.equate(symbol.poly, assumptions.seen[symbol])
+                for feature in sorted(size.free - varying):
+                    assumptions.equate(feature.poly, assumptions.seen[feature])
 
     while True:  # expanding may tie more sizes, which the nodes built before then do not show
         ties = assumptions.ties
@@ -117,16 +146,38 @@ def generalise(
         graph.inputs, graph.outputs = list(map(stored, graph.inputs)), list(map(stored, graph.outputs))
         graph.pinned = set(map(stored, graph.pinned))
     graph.outputs = simplify(graph.outputs)
+    for name, node in counts.items():
+        most = built[node.inputs[0]].type.numel
+        graph.counts[algebra.as_atom(variables[name])] = counted.Count(outputs.index(node), most)  # type: ignore[index, arg-type]
+    if counts:
+        _check_counts(graph, assumptions)
     graph.guards = list(assumptions.guards)
     graph.names = [
         slot_name((places[node], dim))
         for node in order
         for dim, size in enumerate(symbols[node])
+        if (places[node], dim) not in formulas
         if resolved[node][dim] == size
         or not isinstance(size, algebra.Poly)
         or size.free <= assumptions.mentioned
     ]
+    graph.names += numbers
     return graph
+
+
+def _check_counts(graph: Graph, assumptions: Assumptions) -> None:
+    """Guards that whatever the counts come to, the program is right and its memory modest."""
+    for nbytes in dict.fromkeys(node.type.nbytes for node in topological(graph.outputs)):
+        most = counted.ceiling(nbytes, graph.counts)
+        if most != nbytes and not sizes.at_least(counted.MODEST, most):
+            raise counted.NeedsCount
+    for hope in list(map(assumptions.resolve, assumptions.hopes)):
+        if not sizes.at_least(0, counted.ceiling(-hope, graph.counts)):
+            raise counted.NeedsCount
+    names = {symbol.name for symbol in graph.counts}
+    in_guards = any(names.intersection(re.findall(r"\w+", guard)) for guard in assumptions.guards)
+    if in_guards or not assumptions.mentioned.isdisjoint(graph.counts):
+        raise counted.NeedsCount
 
 
 def _expand(

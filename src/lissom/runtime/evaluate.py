@@ -14,6 +14,7 @@ from typing import Any
 from lissom.backends.interface import Buffer
 from lissom.backends.timing import Outline
 from lissom.graph import symbolic
+from lissom.graph.counted import Unknowns
 from lissom.graph.node import LEAF, UNSETTLED, Node, leaf
 from lissom.graph.panels import PANELS, Panel
 from lissom.runtime import causes, counts, faults, lines
@@ -78,7 +79,7 @@ class Structure:
         self.unheld = [reads[nodes[place]] + _IN_A_LIST for place in self.pending]
         self.variants: dict[tuple[bool, ...], list[Program]] = {}
         self.first_sizes = [  # a ragged size never counts as changing, and would keep its lengths alive
-            tuple([size if isinstance(size, int) else None for size in node.sig.sizes]) for node in nodes
+            tuple([size if type(size) is int else None for size in node.sig.sizes]) for node in nodes
         ]
         self.changing: set[symbolic.Slot] = set()
         self.is_used = False
@@ -103,18 +104,25 @@ class Structure:
                 outputs.add(places[node])
         return sorted(outputs), pinned
 
-    def build(self, nodes: Sequence[Node], held: tuple[bool, ...]) -> Program:
-        """A new program, which takes the place of the oldest if there are too many."""
+    def program(
+        self, nodes: Sequence[Node], held: tuple[bool, ...], unknowns: Unknowns | None = None
+    ) -> Program:
         for place, (node, first) in enumerate(zip(nodes, self.first_sizes, strict=True)):
             sizes = enumerate(zip(node.sig.sizes, first, strict=True))
             self.changing.update(
-                (place, dim) for dim, (now, then) in sizes if isinstance(now, int) and now != then
+                (place, dim) for dim, (now, then) in sizes if type(now) is int and now != then
             )
         places, pinned = self.kept(nodes, held)
         outputs, changing = [nodes[place] for place in places], None if SETTINGS.static else self.changing
         with _collector_paused():
-            graph = symbolic.generalise(nodes, outputs, {nodes[place] for place in pinned}, changing)
-            program = Program(nodes, places, graph, BACKENDS[nodes[0].type.device], packed)
+            graph = symbolic.generalise(
+                nodes, outputs, {nodes[place] for place in pinned}, changing, unknowns
+            )
+            return Program(nodes, places, graph, BACKENDS[nodes[0].type.device], packed)
+
+    def build(self, nodes: Sequence[Node], held: tuple[bool, ...]) -> Program:
+        """A new program, which takes the place of the oldest if there are too many."""
+        program = self.program(nodes, held)
         siblings = self.variants.pop(held, [])
         if len(self.variants) >= MOST_PROGRAMS:
             del self.variants[next(iter(self.variants))]
@@ -234,7 +242,7 @@ def packed(weight: Node, transposed: bool, panel: Panel) -> Buffer:
     buffer = weight.data
     try:
         return buffer.derived[transposed, panel]
-    except (TypeError, KeyError):
+    except TypeError, KeyError:
         result = PANELS((transposed, panel), (), leaf(weight.type, buffer))
         evaluate(result)
         buffer.derived = {**(buffer.derived or {}), (transposed, panel): result.data}

@@ -53,6 +53,12 @@ def settle(buffer: Buffer) -> None:
     buffer.flags = ()
 
 
+def has_failed(*buffers: Buffer) -> bool:
+    for buffer in buffers:
+        settle(buffer)
+    return any(buffer.error for buffer in buffers)
+
+
 def _merged(states: Sequence[Any]) -> tuple[Any, tuple[Flag, ...]]:
     """The error and the flags of a value that depends on these errors and tuples of flags."""
     error = next((state for state in states if type(state) is not tuple), None)
@@ -74,7 +80,7 @@ class Tracker:
     """
 
     def __init__(self, nodes: Sequence[Node], outputs: Sequence[int], graph: Graph, backend: Backend) -> None:
-        self.checks, self.names, self.backend = graph.checks, graph.names, backend
+        self.checks, self.names, self.backend = graph.checks, [*graph.names, *map(str, graph.counts)], backend
         suspects = [node for node in nodes if node.op is LEAF]
         self._clean = [()] * len(suspects)
         numbers: dict[Node, list[int]] = defaultdict(list)
@@ -90,6 +96,13 @@ class Tracker:
                 bits[node] |= bits[source]
         self._reach = [bits[nodes[place]] for place in outputs]  # a bit for each place in that order
         self._groups: dict[tuple[int, ...], dict[tuple[int, ...], list[int]]] = {}
+
+    def is_checked(self, output: int) -> bool:
+        """Whether an output depends on one of the program's own checks."""
+        reach = self._reach[output]
+        return any(
+            number >= len(self._clean) and reach >> place & 1 for place, number in enumerate(self._order)
+        )
 
     def _grouped(self, pattern: tuple[int, ...]) -> dict[tuple[int, ...], list[int]]:
         """The outputs, by the states that reach them. `pattern` numbers each suspect's, with 0 for none."""

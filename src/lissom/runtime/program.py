@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -46,7 +47,7 @@ class Program:
 
         self.guards, self.tracker = graph.guards, faults.Tracker(nodes, places, graph, backend)
         self._executable, self._sizes, self._kept = executable, graph.names, len(places)
-        self._checks = bool(graph.checks)
+        self._checks, self._counts = bool(graph.checks), graph.counts
 
         def writable(nodes: Sequence[Node], place: int, reads: int) -> Buffer:
             """The leaf's own buffer if only this graph holds it, else a copy."""
@@ -59,6 +60,7 @@ class Program:
         names: dict[str, Any]
         names = {"allocate": backend.allocate, "call": executable.call, "pack": pack, "writable": writable}
         names |= {"mark": self.tracker.mark, "spoiled": faults.SPOILED, "report": executable.report}
+        names |= {"integer_in": functools.partial(faults.integer_in, backend)}
         names |= {"spare": _spare, "references_to": sys.getrefcount}
         names |= {"counts": COUNTS, "clock": CLOCK, "outline": self.outline, "of_run": of_run}
         names |= interrupts.names(executable)
@@ -111,8 +113,10 @@ class Program:
         updated = [f"out{number}" for number in (*self.updates, *reuses)]
         call = f"call({', '.join([*self._sizes, *inputs, *scalars, *packed, *outputs])})"
         lines += [f"{name}.made_by = made_by" for name in outputs[: self._kept]]
-        marking = f"mark(walk, spoiled and [{given}], [{', '.join(outputs)}], [{', '.join(self._sizes)}])"
-        commit = [marking if self._checks else f"if spoiled: {marking}", *commit]
+        known = ", ".join([*self._sizes, *map(str, self._counts)])
+        marking = f"mark(walk, spoiled and [{given}], [{', '.join(outputs)}], [{known}])"
+        counting = [f"{symbol} = integer_in(out{count.output})" for symbol, count in self._counts.items()]
+        commit = [*counting, marking if self._checks else f"if spoiled: {marking}", *commit]
         lines += interrupts.all_or_nothing(executable, updated, call, commit)
         lines.append(f"counts.launches += {len(self.listings)}")
         made = [f"{name}.nbytes" for name in outputs[: self._kept]]

@@ -17,6 +17,8 @@ class Assumptions:
         self.guards: dict[str, None] = {}
         self.seen: dict[Any, Any] = {}
         self.mentioned: set[Symbol] = set()  # in a derived size's name, so passed on even if tied
+        self.counts: set[Symbol] = set()  # known only as the program runs, so no guard can mention them
+        self.hopes: list[Int] = []  # what must not be negative, whatever those come to
         self._solved: dict[Symbol, Int] = {}
         self._same_ragged: dict[RaggedSymbol, RaggedSymbol] = {}
 
@@ -74,8 +76,11 @@ class Assumptions:
             return all(
                 self.equate(getattr(a, field), getattr(b, field)) for field in ("rows", "total", "longest")
             )
-        self.guards[f"{a} == {b}"] = None
         difference = a - b
+        for count in sorted(self.counts & algebra.free(difference)):
+            if (slope := algebra.stride(difference, count)) is not None:
+                return self.equate(slope, 0) and self.equate(difference - slope * count.poly, 0)
+        self.guards[f"{a} == {b}"] = None
         for symbol in sorted(algebra.free(difference), reverse=True):
             slope = algebra.stride(difference, symbol)
             if slope in (1, -1):
@@ -90,6 +95,8 @@ class Assumptions:
         """Whether `value >= 0` or `value == 0`, with a guard for either answer."""
         value = self.resolve(value)
         answer = self.hint(value) >= 0 if relation == ">=" else self.hint(value) == 0
-        if isinstance(value, Poly):
+        if relation == ">=" and not self.counts.isdisjoint(algebra.free(value)):
+            self.hopes.append(value if answer else -value - 1)
+        elif isinstance(value, Poly):
             self.guards[f"{'' if answer else 'not '}{value} {relation} 0"] = None
         return answer

@@ -87,6 +87,8 @@ class Replay:
     @property
     def stages(self) -> list[list[Call]]:
         """For each stage that has a program, its calls, newest first."""
+        if self._runner.joined:
+            return [self._runner.joined]
         return [part.calls for part in self._runner.parts if part.stage.stored and part.calls]
 
     def roots(self) -> list[Node]:

@@ -13,6 +13,7 @@ from lissom.shapes.devices import META
 from lissom.tracing import stages
 from lissom.tracing.calls import Call, direct_call
 from lissom.tracing.graphs import Recorded, Template
+from lissom.tracing.joining import Joiner
 
 MOST_PROGRAMS = 8  # for a stage
 
@@ -42,6 +43,8 @@ class Runner:
     def __init__(self, template: Template, lazy: str | None) -> None:
         self.template, self.lazy = template, lazy
         self.parts: list[Part] = []
+        self.joined: list[Call] = []  # each runs all the stages as one program
+        self._joiner = Joiner(template, self._lazily)
         self.example: tuple[Any, ...] = ()
         self._room = [None] * (len(template.sizes) - len(template.leaves))
         template.names.update(run=lambda *_: None, rerun=self.rerun)
@@ -57,7 +60,22 @@ class Runner:
             compute(leaves)
         if self.lazy or any(node.sig.op is not LEAF for node in leaves):
             return self._lazily(leaves, numbers)
+        for call in self.joined:
+            if (made := self._try(call, leaves, cells, numbers)) is not None:
+                return made
+        if self.template.counts:
+            if (made := self._in_stages(leaves, cells, *numbers)) is not None:
+                return made
+            if new := self._joiner.call(self._graph(_blanks(leaves), numbers), numbers):
+                self.joined = [new, *self.joined[: MOST_PROGRAMS - 1]]
+                return self._try(new, leaves, cells, numbers)
         return self._in_stages(leaves, cells, *numbers, building=True)
+
+    def _try(self, call: Call, leaves: list[Node], cells: Any, numbers: tuple[Any, ...]) -> Any:
+        made = call.run(leaves, cells, *numbers)
+        if made is not None:
+            self.template.names["run"] = call.run
+        return made
 
     def _in_stages(self, leaves: list[Any], cells: Any, *numbers: Any, building: bool = False) -> Any:
         """Without `building`, it gives None where it lacks a call for these sizes."""

@@ -24,6 +24,8 @@ _ARENA_KEPT = 1 << 26
 class CpuBackend(HostMemory):
     """The runtime runs one program at a time, so the pool, the arena and the frames need no lock."""
 
+    counts_sizes = True
+
     def __init__(self) -> None:
         self.thread_count = self._cores = threads.usable_cores()
         self.pool: threads.Pool | None = None

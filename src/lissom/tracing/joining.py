@@ -1,0 +1,56 @@
+"""Runs all the stages of a trace as one program, which counts its own sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lissom.graph.counted import NeedsCount, Unknowns
+from lissom.graph.masking import COUNT
+from lissom.graph.node import LEAF, Node
+from lissom.runtime.devices import BACKENDS
+from lissom.runtime.evaluate import SETTINGS, Structure, walk
+from lissom.tracing.calls import Call, Counting, direct_call
+from lissom.tracing.graphs import VARIABLE, Recorded, Template, needed_counts
+from lissom.tracing.stages import Stage
+
+
+class Joiner:
+    def __init__(self, template: Template, lazily: Callable[..., Any]) -> None:
+        self.template, self.lazily = template, lazily
+        self._structure: Structure | None = None  # it learns which feature sizes change
+
+    def call(self, graph: Recorded, numbers: Sequence[Any]) -> Call | None:
+        """None unless the graph has counts, all of masks, and nothing about its program rests on them."""
+        template, needed = self.template, needed_counts(graph.roots)
+        counts = {name: x.node for name, x in zip(template.counts, graph.counts, strict=True) if x in needed}
+        if not counts or SETTINGS.static or any(node.op is not COUNT for node in counts.values()):
+            return None
+        roots = [*counts.values(), *(x for x in graph.roots if type(x) is Node and x.op is not LEAF)]
+        nodes = list(dict.fromkeys(roots))
+        if not getattr(BACKENDS[nodes[0].type.device], "counts_sizes", False):
+            return None
+        stage = Stage([graph.places[node] for node in nodes], [])
+        walk(nodes)
+        formulas = {
+            (place, dim): text
+            for place, node in enumerate(nodes)
+            for dim, text in enumerate(template.sizes[graph.places[node]])
+            if not counts.keys().isdisjoint(VARIABLE.findall(text))
+        }
+        mentioned = set(VARIABLE.findall(" ".join(formulas.values())))
+        given = {name: x for name, x in zip(template.numbers, numbers, strict=True) if name in mentioned}
+        if any(type(number) is not int or number < 0 for number in given.values()):
+            return None
+        self._structure = self._structure or Structure(nodes, len(stage.stored))
+        held = (False,) * len(self._structure.pending)
+        try:
+            program = self._structure.program(nodes, held, Unknowns(counts, given, formulas))
+        except NeedsCount:
+            return None
+        may_fail = any(map(program.tracker.is_checked, range(len(set(counts.values())))))
+        if may_fail and program.updates:  # each update would need a copy, to start again from
+            return None
+        program.outline.cause = "it is the first call with sizes like these"
+        counting = Counting(nodes, program, counts, [f"{name} >= 0" for name in given], may_fail, self.lazily)
+        return direct_call(template, graph, stage, template.numbers, counting)
