@@ -1,4 +1,5 @@
-"""`LISSOM_TEST_CUDA=gpu` runs all compiled kernels on the GPU; `=interpreter`, in Triton's interpreter."""
+"""`LISSOM_TEST_CUDA=gpu` runs all compiled kernels on the GPU; `=interpreter`, in Triton's interpreter.
+`=simulated` leaves the CPU alone, and gives `"cuda"` a driver that needs no GPU."""
 
 import contextlib
 import os
@@ -12,7 +13,11 @@ os.environ.pop("HF_HUB_ETAG_TIMEOUT", None)  # the oracles' downloads overflow o
 torch.set_num_threads(1)
 torch.backends.mkldnn.enabled = False  # its answers depend on the processor: on AVX-512, gelu(inf) is NaN
 
-if os.environ.get("LISSOM_TEST_CUDA"):
+if os.environ.get("LISSOM_TEST_CUDA") == "simulated":
+    import simulated_gpu
+
+    simulated_gpu.install()
+elif os.environ.get("LISSOM_TEST_CUDA"):
     import stand_ins
 
     stand_ins.install(os.environ["LISSOM_TEST_CUDA"])

@@ -70,13 +70,14 @@ class Interpreted(CpuBackend):
             for step in sorted(reversed(steps), key=lambda step: step.wave):
                 if counts[step.grid]:
                     grid = (counts[step.grid] + 1, step.copies)  # as a graph has spare blocks
-                    with (
-                        compiling.defined(step.function, **_missing()) as function,
-                        np.errstate(all="ignore"),
-                    ):
-                        function[grid](_Records(frame.ptr + 8 * step.record), 0)
+                    interpret(step.function, grid, frame.ptr + 8 * step.record)
 
         return run
+
+
+def interpret(source, grid, records):
+    with compiling.defined(source, **_missing()) as function, np.errstate(all="ignore"):
+        function[grid](_Records(records), 0)
 
 
 class _Records:

@@ -1,6 +1,8 @@
 """Tensors on a GPU. For the kernels themselves, see `test_cuda_kernels.py` and `LISSOM_TEST_CUDA`."""
 
+import collections
 import concurrent.futures
+import contextlib
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from oracle import assert_matches, no_compilation, ours
 
 import lissom as ls
 import lissom.nn.functional as F
+from lissom.backends.cuda import memory
 from lissom.models.bert import BertConfig, BertEncoder
 from lissom.runtime.devices import BACKENDS
 
@@ -75,6 +78,70 @@ def test_a_failed_check_waits_until_a_value_is_read(monkeypatch):
     assert good.sum().item() == 16
     with pytest.raises(IndexError, match="7"):
         later.tolist()
+
+
+@needs_gpu
+@pytest.mark.parametrize("wrap", [lambda step: step, ls.compile])
+def test_a_loop_runs_ahead_and_its_bad_step_is_named_later(wrap, monkeypatch):
+    def trained(device, batches):
+        ls.manual_seed(0)
+        table, layer = ls.nn.Embedding(9, 16).to(device), ls.nn.Linear(16, 3).to(device)
+        optimizer = ls.optim.Adam([table.weight, *layer.parameters()], 0.01)
+
+        @wrap
+        def step(ids):
+            optimizer.zero_grad()
+            layer(table(ids).softmax(1).square().sum(1)).square().sum().backward()
+            optimizer.step()
+
+        with monkeypatch.context() as patch:
+            patch.setattr(BACKENDS[ls.device("cuda", 0)].gpu, "synchronize", None)
+            for rows in batches:
+                step(ls.nested.nested_tensor(rows, device=device))
+        return layer.weight.detach().cpu().numpy()
+
+    rng = np.random.default_rng(0)
+    batches = [[rng.integers(9, size=n) for n in rng.integers(1, 40, size=rows)] for rows in (3, 5, 2, 70, 4)]
+    np.testing.assert_allclose(trained("cuda", batches), trained("cpu", batches), atol=1e-4)
+    batches[3][1][0] = 11
+    with pytest.raises(IndexError, match="index 11"):
+        trained("cuda", batches)
+
+
+@needs_gpu
+def test_the_results_of_many_checks_are_kept_apart(monkeypatch):
+    monkeypatch.setattr(memory, "REPORTS", 4)
+    monkeypatch.setattr(BACKENDS[ls.device("cuda", 0)], "_reports", collections.deque())
+    table, results = ls.arange(5, device="cuda"), {}
+    for index in range(30):
+        ls.cuda.launch(picked := table[ls.tensor([index % 7], device="cuda")])
+        if index % 3 == 0:  # the others' words are reused
+            results[index % 7, index] = picked
+    for (index, _), picked in results.items():
+        with pytest.raises(IndexError, match=f"index {index}") if index > 4 else contextlib.nullcontext():
+            assert picked.tolist() == [index]
+
+
+@needs_gpu
+def test_a_compiled_selection_is_one_program():
+    def select(x):
+        return x[x[:, 0] > 0].sort(0).values.cumsum(0)
+
+    compiled = ls.compile(select)
+    for rows in (50, 7, 0, 300):
+        x = ls.randn(rows, 3)
+        np.testing.assert_allclose(compiled(x.cuda()).cpu().numpy(), select(x).numpy(), atol=1e-4)
+    assert len(ls.explain(compiled).programs) == 1
+
+
+@needs_gpu
+def test_a_profile_and_an_explanation_cover_each_kernel():
+    x = ls.nested.nested_tensor([ls.randn(n, 8) for n in (5, 600, 0)]).cuda()
+    y = (x - x.mean(1, keepdim=True)) @ ls.ones(8, 8, device="cuda")
+    explanation = str(ls.explain(y))
+    with ls.profile() as profile:
+        ls.sync(y)
+    assert "matmul" in explanation and "matmul" in str(profile)
 
 
 @needs_gpu

@@ -65,3 +65,22 @@ def test_interpreted_kernels_agree_with_the_reference():
         [sys.executable, cuda_samples.__file__, "interpreter"], capture_output=True, text=True
     )
     assert run.stdout.count("agrees") == len(cuda_samples.SAMPLES), run.stderr
+
+
+def test_the_runtime_on_a_simulated_gpu():
+    """The tests left out need PyTorch's GPU, TF32 or bfloat16, or would take the interpreter too long."""
+    chosen = "not (dlpack or borrowed or tf32 or graphs_serve or threads or 9000001)"
+    run = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            os.path.join(os.path.dirname(__file__), "test_cuda.py"),
+            "-k",
+            chosen,
+        ],
+        env={**os.environ, "LISSOM_TEST_CUDA": "simulated"},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0 and " passed, 1 skipped" in run.stdout, run.stdout

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
-import lissom as ls
-from lissom.cli.errors import CommandError, needing, os_errors_as
+from lissom.cli.errors import CommandError, needing
 from lissom.cli.lines import Line, LineReader
+from lissom.cli.loading import add_model_arguments, load_model
 from lissom.cli.output import NpyWriter, ParquetWriter
 
 if TYPE_CHECKING:
@@ -55,24 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--no-quoting", action="store_true", help="quotes in a CSV file are part of the texts"
     )
     parser.add_argument("--fill-nulls", action="store_true", help="embed an empty text for a missing value")
-    parser.add_argument(
-        "--model", metavar="NAME", default=DEFAULT_MODEL, help="a hub name or a folder (default: %(default)s)"
-    )
     parser.add_argument("--encoding", metavar="E", default="utf-8", help="of TEXTS (default: %(default)s)")
-    parser.add_argument(
-        "--device", metavar="D", default="cpu", help="cpu, cuda or cuda:N (default: %(default)s)"
-    )
-    parser.add_argument(
-        "--dtype",
-        choices=["float32", "bfloat16", "float16"],
-        default="float32",
-        help="of the weights and activations (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--quantize",
-        choices=["int16", "int8", "int8-weights"],
-        help="run the linear layers in integers, which is faster and less exact",
-    )
+    add_model_arguments(parser, DEFAULT_MODEL)
     parser.set_defaults(run=run)
 
 
@@ -119,7 +103,7 @@ def run(arguments: argparse.Namespace) -> None:
         if os.path.exists(arguments.output) and os.path.samestat(os.stat(source), os.stat(arguments.output)):
             raise CommandError(f"cannot write {arguments.output}: it is the input")
         total = lines.count()
-        embedder = _load_model(arguments.model, arguments.device, arguments.dtype, arguments.quantize)
+        embedder: Embedder = load_model("Embedder", arguments)
         output.begin(embedder.dimension)
         cut = 0
         with _progress_bar(total) as advance:
@@ -136,26 +120,6 @@ def run(arguments: argparse.Namespace) -> None:
         f"at the model's limit of {embedder.max_tokens} tokens.",
         file=sys.stderr,
     )
-
-
-def _check_device(name: str) -> None:
-    try:
-        ls.ones(1, device=name).item()
-    except RuntimeError as error:
-        raise CommandError(f"cannot use device {name!r}: {error}") from error
-
-
-def _load_model(name: str, device: str, dtype: str, quantize: str | None) -> Embedder:
-    if device != "cpu":
-        _check_device(device)
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # or its notices would crowd a one-line error
-    with needing("embed", "models"), os_errors_as(f"cannot load model {name!r}"):
-        from lissom.models import CheckpointError, Embedder
-
-        try:
-            return Embedder.from_pretrained(name, device, getattr(ls, dtype), quantize)
-        except CheckpointError as error:
-            raise CommandError(str(error)) from error
 
 
 def _chunks(lines: Iterable[Line]) -> Iterator[list[Line]]:

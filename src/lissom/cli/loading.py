@@ -24,7 +24,9 @@ def add_model_arguments(parser: argparse.ArgumentParser, default: str) -> None:
         default="float32",
         help="of the weights and activations (default: %(default)s)",
     )
-    parser.add_argument("--quantize", choices=MODES, help="round the linear layers to integers, for speed")
+    parser.add_argument(
+        "--quantize", choices=MODES, help="run the linear layers in integers, which is faster and less exact"
+    )
 
 
 def load_model(kind: str, arguments: argparse.Namespace) -> Any:
