@@ -15,6 +15,7 @@ from common import print_table, seconds
 
 import lissom as ls
 import lissom.nn.functional as F
+from lissom.models.bert import _STORED_NAMES as STORED_NAMES
 from lissom.models.bert import BertConfig, BertEncoder
 
 WIDTH, HEADS, LAYERS, LONGEST = 768, 12, 12, 256
@@ -57,27 +58,26 @@ def launched(function):
 
 def compare(title, ours, peers, nbytes=None):
     """Each contender is a function and its inputs. A peer must agree with Lissom on the first."""
-    expected = launched(ours[0])(*ours[1][0])
+    (function, inputs), times = ours, {}
+    expected = function(*inputs[0])
     expected = torch.tensor((expected.values() if expected.is_nested else expected).float().cpu().numpy())
-    times = {
-        name: measure(launched(run), ours[1], torch.cuda.synchronize)
-        for name, run in (("Lissom", ours[0]), ("Lissom, compiled", ls.compile(ours[0])))
-    }
-    for name, (run, inputs) in peers.items():
-        result = run(*inputs[0]).float().cpu()[: len(expected)]
+    for name, (run, given) in peers.items():
+        result = run(*given[0]).float().cpu()[: len(expected)]
         error = ((result - expected).norm() / expected.norm()).item()
         assert error < 0.03, f"{name} differs from Lissom by {error}"
-        times[name] = measure(run, inputs, torch.cuda.synchronize)
+    forms = {"Lissom": launched(function), "Lissom, compiled": launched(ls.compile(function))}
+    for name, (run, given) in ({name: (run, inputs) for name, run in forms.items()} | peers).items():
+        times[name] = measure(run, given, torch.cuda.synchronize)
     rows = [
         [
             name,
             *(f"{part * 1e3:.3f}" for part in pair),
-            *(f"{a / b:.2f}" for a, b in zip(pair, times["Lissom"], strict=True)),
+            *(f"{a / b:.2f}" for a, b in zip(pair, times["Lissom, compiled"], strict=True)),
         ]
         + ([f"{nbytes / pair[1] / 1e12:.2f}"] if nbytes else [])
         for name, pair in times.items()
     ]
-    header = ["", "ms, waited for", "ms, queued", "over Lissom, waited for", "over Lissom, queued"]
+    header = ["", "ms, waited for", "ms, queued", "over Lissom compiled, waited for", "queued"]
     print_table(title, header + (["TB/s of input, queued"] if nbytes else []), rows)
 
 
@@ -113,7 +113,11 @@ def with_graphs(run, inputs):
         graph.replay()
         return result
 
-    padded = [[*(TF.pad(part, (0, -len(part) % 64)) for part in batch[:2]), batch[2]] for batch in inputs]
+    def filled(ids, positions, offsets):  # the padding is one more row
+        ids, positions = (TF.pad(part, (0, -len(part) % 64)) for part in (ids, positions))
+        return ids, positions, TF.pad(offsets, (0, 1), value=len(ids))
+
+    padded = [filled(*batch) for batch in inputs]
     pool = torch.cuda.graph_pool_handle()
     for size, batch in {len(batch[0]): batch for batch in padded}.items():
         held, graph = [part.clone() for part in batch], torch.cuda.CUDAGraph()
@@ -123,9 +127,9 @@ def with_graphs(run, inputs):
     return replay, padded
 
 
-def training_step(lib, forward, weights):
+def training_step(lib, forward, weights, **options):
     """Its rate is too low to change a bfloat16 weight, so that the contenders' results still agree."""
-    optimizer = lib.optim.AdamW([x.requires_grad_() for x in weights], 1e-12, fused=True)
+    optimizer = lib.optim.AdamW([x.requires_grad_() for x in weights], 1e-12, fused=True, **options)
 
     def step(*batch):
         with lib.enable_grad():
@@ -138,15 +142,27 @@ def training_step(lib, forward, weights):
     return step
 
 
-def encoder_peers(model, trains):
+def library_model(weights):
+    """What sentence-transformers runs for such an encoder, without its tokenizer and pooling."""
+    import transformers
+
+    model = transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False)
+    names = {name: ".".join(STORED_NAMES.get(part, part) for part in name.split(".")) for name in weights}
+    model.load_state_dict({names[name]: x for name, x in weights.items()})
+    model.to("cuda", torch.bfloat16).eval()
+    return lambda ids, positions, mask: model(ids, mask).last_hidden_state[mask]
+
+
+def encoder_peers(model, trains, graphs):
     weights = {name: on_gpu(x.float().cpu().numpy()).bfloat16() for name, x in model.state_dict().items()}
+    library = None if trains else library_model(weights)
     for prefix in (f"layers.{number}" for number in range(LAYERS)):
         for kind in ("weight", "bias"):
-            parts = [weights[f"{prefix}.{name}.{kind}"] for name in ("query", "key", "value")]
+            parts = [weights.pop(f"{prefix}.{name}.{kind}") for name in ("query", "key", "value")]
             weights[f"{prefix}.all.{kind}"] = torch.cat(parts)
 
     def stepped(forward):
-        return training_step(torch, forward, weights.values()) if trains else forward
+        return training_step(torch, forward, weights.values(), capturable=graphs) if trains else forward
 
     def packed(ids, positions, offsets):
         flash, rest = torch.ops.aten._flash_attention_forward, (LONGEST, LONGEST, 0.0, False, False)
@@ -172,23 +188,21 @@ def encoder_peers(model, trains):
             )
             mask = on_gpu(np.arange(lengths.max()) < lengths[:, None])
             boxes.append([*(x.to_padded_tensor(0) for x in nested[-1]), mask])
-        forms = {
-            "hand-packed, compiled": (stepped(compiled), flat),
-            "hand-packed": (stepped(packed), flat),
-            "padded": (stepped(padded), boxes),
-        }
+        forms = {"hand-packed, compiled, CUDA graphs": with_graphs(stepped(compiled), flat)} if graphs else {}
+        if not (trains and graphs):  # a captured step cannot share its gradients with the others
+            forms["hand-packed, compiled"] = stepped(compiled), flat
+            forms["hand-packed"], forms["padded"] = (stepped(packed), flat), (stepped(padded), boxes)
         if not trains:
-            forms["hand-packed, compiled, CUDA graphs"] = with_graphs(compiled, flat)
-            forms["jagged"] = jagged, nested
+            forms["jagged"], forms["sentence-transformers' model"] = (jagged, nested), (library, boxes)
         return forms
 
     return peers
 
 
-def encoder(with_peers, trains=False):
+def encoder(with_peers, trains=False, graphs=True):
     model = BertEncoder(BertConfig("bert", 30522, WIDTH, LAYERS, HEADS, 4 * WIDTH)).to("cuda", ls.bfloat16)
     ls.sync(*model.parameters())
-    peers = encoder_peers(model, trains) if with_peers else lambda batches: {}
+    peers = encoder_peers(model, trains, graphs) if with_peers else lambda batches: {}
     run = training_step(ls, model, model.parameters()) if trains else model
     for texts in (32,) if trains else (8, 256):
         rng = np.random.default_rng(texts)
@@ -204,6 +218,10 @@ def encoder(with_peers, trains=False):
 
 
 def training(with_peers):
+    encoder(with_peers, trains=True, graphs=False)
+
+
+def training_with_graphs(with_peers):
     encoder(with_peers, trains=True)
 
 
@@ -259,17 +277,39 @@ def pooling(with_peers, rows=4096):
     print(f"A copy of the same values moves {2 * values.nbytes / copy / 1e12:.2f} TB/s, read and written")
 
 
+def lines(with_peers):
+    """Work along rows of single numbers, which PyTorch can only do padded."""
+    rng = np.random.default_rng(1)
+    for rows, typical in ((200_000, 8), (10_000, 400), (4, 2_000_000)):
+        lengths = np.clip(rng.lognormal(np.log(typical), 0.5, rows), 1, 4 * typical).astype(np.int64)
+        values = rng.standard_normal(lengths.sum(), np.float32)
+        ours, mask = ls.tensor(values, device="cuda"), on_gpu(np.arange(lengths.max()) < lengths[:, None])
+        box = torch.full(mask.shape, torch.inf, device="cuda").masked_scatter(mask, on_gpu(values))
+        kept = mask.flatten().nonzero()[:, 0]
+        works = {"softmax": lambda x: (-x).softmax(1), "cumsum": lambda x: x.cumsum(1)}
+        for name, work in (works | {"sort": lambda x: x.sort(1).values}).items():
+            inputs = [[ls.nested.nested_tensor_from_jagged(ours, offsets_of(lengths))]] * (
+                WARMUPS + 2 * CALLS
+            )
+            peers = {"padded": (lambda x, work=work, kept=kept: work(x).take(kept), [[box]] * len(inputs))}
+            compare(
+                f"{name}, {rows} rows, {len(values)} numbers", (work, inputs), peers if with_peers else {}
+            )
+
+
+WORKS = {work.__name__: work for work in (encoder, training, training_with_graphs, pooling, lines)}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["encoder", "training", "pooling"])
+    parser.add_argument("--only", choices=WORKS)
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print(f"{ls.cuda.get_device_name()}, PyTorch {torch.__version__}")
     with torch.no_grad(), ls.no_grad():
-        for work in (encoder, training, pooling):
-            if options.only in (None, work.__name__):
-                work(not options.no_peers)
+        for name in [options.only] if options.only else WORKS:
+            WORKS[name](not options.no_peers)
 
 
 if __name__ == "__main__":

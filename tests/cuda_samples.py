@@ -87,6 +87,10 @@ def batched_matmul():
     return noise(5, 33, 40) @ noise(5, 40, 9)
 
 
+def long_inner_size():
+    return noise(3000, 20).T @ noise(3000, 9) / 50
+
+
 def integer_matmul():
     return ls.arange(35).view(5, 7) @ ls.arange(21).view(7, 3)
 
@@ -171,6 +175,7 @@ SAMPLES = [
     rows_by_columns,
     linear,
     batched_matmul,
+    long_inner_size,
     integer_matmul,
     narrow_matmuls,
     quantized_layers,

@@ -56,15 +56,22 @@ def kernels(
     found = sides(dot, axes)
     assert found
     if target.whole_tiles:
-        return [_in_whole_tiles(store, axes, found, work, addressing, target)]
-    if _better_swapped(dot, *found, target):
-        dot, found = expr.rebuild(dot, dot.args[::-1], dot.index, dot.detail), found[::-1]
-        store = _with_dot(store, dot)
-    target = target if operands.is_packed(dot.args[1]) else _fitted(target, found[1])
-    tile = _tile(dot, *found, target)
+        tile: tuple[Int, int] = (target.rows // 2, target.columns // 2)
+    else:
+        if _better_swapped(dot, *found, target):
+            dot, found = expr.rebuild(dot, dot.args[::-1], dot.index, dot.detail), found[::-1]
+            store = _with_dot(store, dot)
+        target = target if operands.is_packed(dot.args[1]) else _fitted(target, found[1])
+        tile = _tile(dot, *found, target)
+
+    def lowered(store: Store, axes: Axes) -> Kernel:
+        if target.whole_tiles:
+            return _in_whole_tiles(store, axes, found, work, addressing, target)
+        return _in_panels(store, axes, found, tile, work, addressing, target)
+
     pieces = _pieces(dot, axes, found, tile, target)
     if pieces == 1:
-        return [_in_panels(store, axes, found, tile, work, addressing, target)]
+        return [lowered(store, axes)]
     piece, within, index = transforms.blocks(dot.detail[1].extent, even(dot.detail[1].extent, pieces, 16))
     place = transforms.position((piece, *axes))
     count = algebra.product(axis.extent for axis in axes)
@@ -73,7 +80,7 @@ def kernels(
     partial = Store(parts, (), (place,), expr.rebuild(dot, sides_within, dot.index, ("add", within)))
     total = replace(_with_dot(store, expr.reduce("add", piece, expr.load(parts, (place,)))), axes=axes)
     return [
-        _in_panels(partial, (piece, *axes), found, tile, work, addressing, target),
+        lowered(partial, (piece, *axes)),
         *rows.single(total, 4 * piece.extent * count, addressing, target),
     ]
 
@@ -124,10 +131,13 @@ def _pieces(dot: Expr, axes: Axes, found: tuple[Axis, Axis], tile: tuple[Int, in
     """How many pieces a long inner dimension is summed in, which follows from the sizes alone."""
     inner, sizes = dot.detail[1], dict(zip(found, tile, strict=True))
     tiles = algebra.product(algebra.ceildiv(axis.extent, sizes.get(axis, 1)) for axis in axes)
-    if not (isinstance(tiles, int) and 0 < tiles < FEW_TILES) or (inner.bound or 1 << 20) <= SHORT:
+    few = target.busy // 2 if target.whole_tiles else FEW_TILES
+    if not (isinstance(tiles, int) and 0 < tiles < few) or (inner.bound or 1 << 20) <= SHORT:
         return 1
     if operands.is_packed(dot.args[1]) or not algebra.free(inner.extent).isdisjoint(axes):
         return 1
+    if target.whole_tiles:
+        return algebra.maximum(algebra.minimum(inner.extent // (SHORT // 2), 2 * target.busy // tiles), 1)
     # An even number, so that two threads finish together.
     pairs = algebra.minimum(inner.extent // 256, -(-FEW_TILES // (2 * tiles)) + inner.extent // 4096)
     return algebra.maximum(2 * algebra.minimum(pairs, target.splits // (2 * tiles)), 1)
