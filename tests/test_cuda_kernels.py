@@ -9,6 +9,7 @@ import sys
 import cuda_samples
 import pytest
 import stand_ins
+import wide_programs
 
 import lissom as ls
 from lissom.backends.cuda import compiling
@@ -65,6 +66,13 @@ def test_interpreted_kernels_agree_with_the_reference():
         [sys.executable, cuda_samples.__file__, "interpreter"], capture_output=True, text=True
     )
     assert run.stdout.count("agrees") == len(cuda_samples.SAMPLES), run.stderr
+
+
+def test_random_programs_along_rows_agree_with_the_reference():
+    run = subprocess.run(
+        [sys.executable, wide_programs.__file__, "interpreter", "0", "15"], capture_output=True, text=True
+    )
+    assert run.stdout.count("agrees") == 15, run.stderr
 
 
 def test_the_runtime_on_a_simulated_gpu():

@@ -251,7 +251,7 @@ class Values:
         start, width, dims = expr.identity(how, wide), site.widths[axis], site.dims(value.free)
         if width > 1 and fits(axis, width):
             with self.along(axis, site, width) as inner:
-                # Triton 3.6 takes a float load that is reduced in a loop for a running total, and may then
+                # Triton takes a float load that is reduced in a loop for a running total, and may then
                 # fail. The fma hides the load from it, and LLVM removes it.
                 total = self._term(term, axis, start, inner)
                 if wide.is_floating_point:
