@@ -58,7 +58,7 @@ READABLE = {
 
 @pytest.mark.parametrize(("name", "data", "options", "texts"), READABLE.values(), ids=READABLE)
 def test_one_row_for_each_row(embedder, monkeypatch, name, data, options, texts):
-    monkeypatch.setattr("lissom.cli.embed._load_model", lambda *_: embedder)
+    monkeypatch.setattr("lissom.cli.embed.load_model", lambda *_: embedder)
     assert embed(name, data, f"--column text {options}") == 0
     result = pq.read_table("out.parquet")
     assert result.schema.field("embedding").type.list_size == 384 and result["text"].to_pylist() == texts

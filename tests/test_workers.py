@@ -56,6 +56,11 @@ def test_each_worker_and_pass_has_its_own_repeatable_random_numbers():
     assert draws() == draws() and len(set(draws())) == 12
 
 
+def test_workers_still_fork_once_python_has_settled_on_its_default():
+    multiprocessing.get_start_method()
+    assert list(DataLoader(Calls(lambda index: index, 2), None, num_workers=1)) == [0, 1]
+
+
 def test_a_stream_divides_itself():
     class Stream(IterableDataset):
         def __iter__(self):

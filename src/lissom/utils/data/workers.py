@@ -49,8 +49,9 @@ class Workers:
     def __init__(self, fetcher: Any, count: int, prepare: Callable[[int], Any] | None, context: Any) -> None:
         import multiprocessing
 
-        if context is None and sys.platform == "linux":  # Python's own default cannot send a lambda
-            context = multiprocessing.get_start_method(allow_none=True) or "fork"
+        if context is None and sys.platform == "linux":
+            # The default, forkserver, cannot send a lambda, and looks chosen once a process is spawned.
+            context = "spawn" if multiprocessing.get_start_method(allow_none=True) == "spawn" else "fork"
         if context is None or isinstance(context, str):
             context = multiprocessing.get_context(context)
         self._processes: list[Any] = []
