@@ -12,7 +12,7 @@ import numpy as np
 import lissom as ls
 from lissom import nn
 from lissom.models.checkpoint import Checkpoint, refuse_custom_code, require_known
-from lissom.models.weights import load_weights, model_arrays
+from lissom.models.weights import load_weights, model_arrays, respelled
 from lissom.nn import functional as F
 
 _MODEL_TYPES = ("bert", "distilbert", "mpnet", "roberta", "xlm-roberta", "camembert")
@@ -177,9 +177,7 @@ class BertEncoder(nn.Module):
     def load(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         encoder = cls(BertConfig.from_settings(settings))
         names = _STORED_NAMES | _RESPELLED.get(encoder.config.model_type, {})
-        load_weights(
-            encoder, arrays, lambda name: ".".join(names.get(part, part) for part in name.split("."))
-        )
+        load_weights(encoder, arrays, lambda name: respelled(name, names))
         return encoder
 
     def forward(self, ids: ls.Tensor, types: ls.Tensor | None = None) -> ls.Tensor:

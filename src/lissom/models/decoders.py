@@ -14,7 +14,7 @@ import lissom as ls
 from lissom import nn
 from lissom.models.bert import ACTIVATIONS
 from lissom.models.checkpoint import Checkpoint, refuse_custom_code, require_known
-from lissom.models.weights import load_weights, model_arrays
+from lissom.models.weights import load_weights, model_arrays, respelled
 from lissom.nn import functional as F
 
 # Takes the queries, keys and values of some tokens, each as (..., heads, head width), and gives the same.
@@ -80,7 +80,7 @@ class Decoder(nn.Module):
         raise NotImplementedError
 
     def _stored_name(self, name: str) -> str:
-        return ".".join(self._STORED_NAMES.get(part, part) for part in name.split("."))
+        return respelled(name, self._STORED_NAMES)
 
     def _as_linear(self, arrays: dict[str, Any]) -> dict[str, Any]:
         """The arrays, with each projection's as (outputs, inputs)."""

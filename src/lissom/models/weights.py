@@ -48,6 +48,11 @@ def drop_mapped_pages() -> None:
         mapped.madvise(mmap.MADV_DONTNEED)
 
 
+def respelled(name: str, parts: dict[str, str]) -> str:
+    """A parameter's name as a checkpoint has it."""
+    return ".".join(parts.get(part, part) for part in name.split("."))
+
+
 def load_weights(
     module: nn.Module,
     arrays: dict[str, np.ndarray],
