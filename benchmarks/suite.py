@@ -92,7 +92,7 @@ def race(name, size, options):
                 one_round(forms[peer], fresh if peer == "JAX" else warm[:2])  # JAX compiles for each size
                 times[peer] = min(times.get(peer, math.inf), one_round(forms[peer], own))
             except RuntimeError as error:
-                if "padded" not in peer or "allocate" not in str(error):
+                if peer in ours or "allocate" not in str(error):  # jagged tensors pad too
                     raise
                 print(f"{name}, {size}: {peer} runs out of memory")
     if options.verbose:
