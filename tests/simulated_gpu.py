@@ -117,13 +117,10 @@ class Driver:
         self.captured = []
 
     def cuLaunchKernelEx(self, config, source, arguments, _):
-        leads = ctypes.c_int32.from_address((ctypes.c_int64 * 2).from_address(arguments)[1]).value
-        if leads:
-            self.captured.append([])
-        self.captured[-1].insert(0, _launch(source, (config.gridDimX, config.gridDimY), arguments))
+        self.captured.append(_launch(source, (config.gridDimX, config.gridDimY), arguments))
 
     def cuStreamEndCapture(self, _):
-        return [launch for wave in self.captured for launch in wave]
+        return self.captured
 
     def cuGraphInstantiate(self, graph, _):
         return graph

@@ -66,8 +66,7 @@ class Interpreted(CpuBackend):
 
     def runner(self, steps, frame):
         def run(counts):
-            # Backwards within each wave, whose kernels may run in any order.
-            for step in sorted(reversed(steps), key=lambda step: step.wave):
+            for step in steps:
                 if counts[step.grid]:
                     grid = (counts[step.grid] + 1, step.copies)  # as a graph has spare blocks
                     interpret(step.function, grid, frame.ptr + 8 * step.record)
@@ -77,7 +76,7 @@ class Interpreted(CpuBackend):
 
 def interpret(source, grid, records):
     with compiling.defined(source, **_missing()) as function, np.errstate(all="ignore"):
-        function[grid](_Records(records), 0)
+        function[grid](_Records(records))
 
 
 class _Records:

@@ -45,7 +45,6 @@ class Step(NamedTuple):
     record: int  # the place of its first record in the frame
     copies: int  # how many records follow one another there, each for a grid of its own
     grid: int  # which of a run's counts is the number of programs in one grid
-    wave: int
 
 
 class Launcher(Backend, Link, Protocol):
@@ -72,7 +71,7 @@ class _Launches:
         self.by_kernel: list[list[Step]] = [[] for _ in kernels]
         self._bytes = {form: self._scratch_bytes(form) for listing in kernels for form in listing.forms}
         with_scratch = {x for x in kernels if any(self._bytes[form] != 0 for form in x.forms)}
-        for wave, numbers in enumerate(waves(sources.plan, with_scratch)):
+        for numbers in waves(sources.plan, with_scratch):
             alike = defaultdict(list)
             for number in numbers:
                 listing = kernels[number]
@@ -81,7 +80,7 @@ class _Launches:
                 alike[conditions, tasks].append(number)
             for members in alike.values():
                 for first in range(0, len(members), MOST_COPIES):
-                    self._add(members[first : first + MOST_COPIES], wave)
+                    self._add(members[first : first + MOST_COPIES])
 
     def _scratch_bytes(self, listing: Listing) -> Int:
         if listing.text not in self.tilings:
@@ -92,7 +91,7 @@ class _Launches:
         ]
         return kernel.scratch_layout(kept)[1]
 
-    def _add(self, numbers: list[int], wave: int) -> None:
+    def _add(self, numbers: list[int]) -> None:
         listings = [self.sources.plan.kernels[number] for number in numbers]
         batched = Substitution({TWINS: len(numbers) - 1})
         holds = [f"{batched(when)!r} > 0" for when, _ in listings[0].kernel.rather]
@@ -106,9 +105,9 @@ class _Launches:
             if each != 0:
                 self.scratch.append(each * Symbol(f"count{count}").poly)
             records = [self._record(listing.forms[place], count) for listing in listings]
-            self.steps.append(Step(form.text, records[0], len(records), count, wave))
+            self.steps.append(Step(form.text, records[0], len(records), count))
             for number, record in zip(numbers, records, strict=True):
-                self.by_kernel[number].append(Step(form.text, record, 1, count, wave))
+                self.by_kernel[number].append(Step(form.text, record, 1, count))
 
     def _record(self, listing: Listing, count: int) -> int:
         words = [("q", f"count{count}"), ("q", f"arena + {self.sources.arena_bytes}")]

@@ -83,7 +83,7 @@ def _build(source: str, tiling: Tiling, chip: Chip) -> bytes:
         for stages in range(tiling.stages(), 0, -1):
             options = {"num_warps": tiling.warps(), "num_stages": stages, "maxnreg": tiling.most_registers()}
             built = triton.compile(
-                triton.compiler.ASTSource(function, {"records": "*i64", "leads": "i32"}),
+                triton.compiler.ASTSource(function, {"records": "*i64"}),
                 GPUTarget("cuda", chip.capability, 32),
                 {**options, "enable_fp_fusion": False, "enable_reflect_ftz": False},
             )

@@ -1,13 +1,13 @@
 """Lowers a kernel to the source of a Triton function:
 
-    def kernel(records, leads)
+    def kernel(records)
 
 Its parameters are `HEADER`, then the listing's. They are in a record in device memory, so a launch's own
 arguments never change and one CUDA graph serves all sizes. A launch may have several records, one for each
 row of its grid.
 
-Where kernels overlap, the one that `leads` a wave waits for all earlier ones, and only then lets the next
-start. The others start work at once, but do not end before the one before them.
+Where kernels overlap, one starts early and reads its record, but touches nothing else until the one before it
+has ended. CUDA promises no view of that one's writes without this wait.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ def source(listing: Listing, tiling: Tiling, overlaps: bool, tf32: bool = False)
     """If it `overlaps`, the kernel may be started before the one before it has ended."""
     writer = _Writer(tiling, tf32)
     writer.write(listing, overlaps)
-    return "\n".join([*writer.combiners.values(), "@jit\ndef kernel(records, leads):", *writer.lines, ""])
+    return "\n".join([*writer.combiners.values(), "@jit\ndef kernel(records):", *writer.lines, ""])
 
 
 class _Writer(Values):
@@ -77,15 +77,9 @@ class _Writer(Values):
         self.say("if program >= programs:")
         self.say("    return")
         if overlaps:
-            self.say("if leads:")
-            self.say("    gdc_wait()")
-            self.say("else:")  # the processor's cache may hold what was there before an earlier wave
-            self.say("    tl.inline_asm_elementwise('fence.acquire.gpu;', '=r', [], tl.int32, False, 1)")
+            self.say("gdc_wait()")
             self.say("gdc_launch_dependents()")
         self._tasks(listing, site)
-        if overlaps:
-            self.say("if program == 0:")
-            self.say("    gdc_wait()")
 
     def _tasks(self, listing: Listing, site: Site) -> None:
         for array in self.tiling.registers:

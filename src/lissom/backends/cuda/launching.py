@@ -50,9 +50,9 @@ class Runner:
             self, lambda graphs, retired: retired.extend(graphs.values()), self.graphs, shared.retired
         )
         # The driver copies a launch's arguments. Triton adds two pointers that these kernels never use.
-        self.values = (ctypes.c_int64 * 4)()
+        self.values = (ctypes.c_int64 * 3)()
         start = ctypes.addressof(self.values)
-        self.arguments = (ctypes.c_int64 * 4)(*range(start, start + 32, 8))
+        self.arguments = (ctypes.c_int64 * 3)(*range(start, start + 24, 8))
 
     def __call__(self, counts: Grids) -> None:
         gpu = self.shared.gpu
@@ -63,7 +63,7 @@ class Runner:
             check(gpu.cu.cuGraphLaunch(self.graphs.get(grids) or self._graph_for(grids), gpu.stream))
             return
         self.has_run, arguments = True, ctypes.addressof(self.arguments)
-        for (handle, threads, shared_bytes), record, copies, grid, _ in self.steps:
+        for (handle, threads, shared_bytes), record, copies, grid in self.steps:
             if counts[grid]:
                 self.values[0] = self.frame.ptr + 8 * record
                 shape = (counts[grid], copies, 1, threads, 1, 1, shared_bytes)
@@ -89,19 +89,19 @@ class Runner:
         early = cu.CUlaunchAttribute()
         early.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
         early.value.programmaticStreamSerializationAllowed = 1
-        launch, last_wave = cu.CUlaunchConfig(), -1
+        launch = cu.CUlaunchConfig()
         launch.gridDimZ = launch.blockDimY = launch.blockDimZ = 1
         launch.hStream, launch.attrs = shared.capturing, [early]
         relaxed = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         check(cu.cuStreamBeginCapture(shared.capturing, relaxed))
         try:
-            for function, record, copies, grid, wave in self.steps:
+            for function, record, copies, grid in self.steps:
                 if grids[grid]:
-                    self.values[:2] = [self.frame.ptr + 8 * record, wave != last_wave]
+                    self.values[0] = self.frame.ptr + 8 * record
                     launch.gridDimX, launch.gridDimY = grids[grid], copies
                     handle, launch.blockDimX, launch.sharedMemBytes = function
                     check(cu.cuLaunchKernelEx(launch, handle, ctypes.addressof(self.arguments), 0))
-                    launch.numAttrs, last_wave = int(shared.overlaps), wave
+                    launch.numAttrs = int(shared.overlaps)  # the first waits for the frame's upload
         finally:
             captured = cu.cuStreamEndCapture(shared.capturing)
         graph = check(captured)

@@ -1,4 +1,4 @@
-"""Sorts a plan's kernels into waves. Those of one wave need nothing of each other, so they run together."""
+"""Sorts a plan's kernels into waves. Those of one need nothing of each other, so they can share a launch."""
 
 from __future__ import annotations
 
