@@ -89,7 +89,7 @@ def test_a_replay_calls_its_programs_and_records_nothing(name):
     with no_compilation():
         check(50, 0.3), check(9, 1)
     assert compiled.traces == traces
-    assert len(ls.explain(compiled).programs) == (2 if name in ("bincount", "repeats") else 1)
+    assert len(ls.explain(compiled).programs) == 1
     check(8, 0), check(1, 1)
 
 
@@ -132,6 +132,104 @@ def test_a_replay_does_not_make_room_for_a_huge_selection_that_it_may_not_need()
     pairs = ls.compile(lambda x: (y := x[x < 3])[:, None] * y)
     for count in (5, 1 << 20, 7):
         assert pairs(ls.arange(count)).tolist() == [[0, 0, 0], [0, 1, 2], [0, 2, 4]]
+
+
+@pytest.mark.parametrize("name", ["bincount", "repeats", "both"])
+def test_a_count_may_outgrow_the_room_that_was_guessed_for_it(name):
+    def step(lib, x, total):
+        total += 1
+        bins = x.bincount() if name != "repeats" else x
+        return (bins if name == "bincount" else lib.repeat_interleave(bins * 3)).cumsum(0)
+
+    compiled, total = ls.compile(lambda x, total: step(ls, x, total)), ls.zeros(())
+    compiled(ls.tensor([3, 1]), total)
+    with no_compilation():
+        for rows, high in ((5, 9), (3, 5000), (2000, 40), (4, 300_000), (3, 2), (900, 900)):
+            x = torch.randint(high, (rows,))
+            assert_matches(compiled(ours(x), total), step(torch, x, 0))
+    assert total.item() == 7 and len(ls.explain(compiled).programs) == 1
+
+
+@pytest.mark.parametrize("make", [ls.bincount, ls.repeat_interleave])
+def test_a_replay_stops_at_a_count_of_bad_values(make):
+    compiled = ls.compile(lambda x: make(x) + 1)
+    for _ in range(2):
+        assert compiled(ls.tensor([2, 0, 1])).tolist() == (make(ls.tensor([2, 0, 1])) + 1).tolist()
+        with pytest.raises(RuntimeError, match="-1000000000"):
+            compiled(ls.tensor([2, -(10**9), 10**9 + 1])).tolist()
+        with pytest.raises(MemoryError):
+            compiled(ls.tensor([2, 1 << 58, 1])).tolist()
+    assert compiled.traces == 1
+
+
+NEW_LENGTHS = {
+    "within rows": lambda x, y: x.masked_select(x > 0).softmax(1),
+    "whole rows": lambda x, y: x[x.sum((1, 2)) > 0] + 1,
+    "rows and their labels": lambda x, y: x[(keep := y > 0)].sum(1) * y[keep, None],
+    "labels first": lambda x, y: y[(keep := y > 0)].exp()[:, None] * x[keep].sum(1),
+    "twice": lambda x, y: (z := x.tanh()[y > 0]).masked_select(z > 0).cumsum(1),
+    "ranked rows": lambda x, y: x[y.argsort()].cumsum(1),
+    "nonzero": lambda x, y: (x > 0).nonzero(),
+    "unique": lambda x, y: (x * 2).long().unique(),
+    "bincount": lambda x, y: x[..., 0].abs().long().bincount(),
+    "repeats": lambda x, y: x.repeat_interleave((x[..., 0] > 0) * 2, 1),
+    "groups": lambda x, y: ls.nested.group_by(y, (y > 0).long(), 3).cumsum(1),
+    "after a write": lambda x, y: x[y.sub_(0.5) > 0] * 2,
+}
+
+
+def ragged_batch(rows):
+    return ls.nested.nested_tensor([ls.randn(n, 3) for n in torch.randint(9, (rows,)).tolist()]), ls.randn(
+        rows
+    )
+
+
+@pytest.mark.parametrize("name", NEW_LENGTHS)
+def test_ragged_lengths_from_values_are_replayed(name):
+    function = NEW_LENGTHS[name]
+    compiled = ls.compile(function)
+    for turn, rows in enumerate((20, 31, 17, 40, 25, 1, 2)):
+        x, y = ragged_batch(rows)
+        twin, traces = y.clone(), compiled.traces
+        actual, expected = compiled(x, y), function(x, twin)
+        assert actual.shape == expected.shape and y.tolist() == twin.tolist()
+        np.testing.assert_allclose(*(x.flatten().numpy() for x in (actual, expected)), 1e-5, 1e-6)
+        assert not compiled.fallback and (compiled.traces == traces or turn not in (3, 4))
+
+
+def test_work_before_new_lengths_is_done_once_and_has_gradients():
+    def step(weight, x):
+        hidden = (x @ weight).sin()
+        kept = hidden[hidden.sum((1, 2)) > 0]
+        kept.square().sum().backward()
+        grad, weight.grad = weight.grad, None
+        return grad
+
+    weight, compiled = ls.randn(3, 5, requires_grad=True), ls.compile(step)
+    for rows in (20, 31, 9):
+        x = ragged_batch(rows)[0]
+        np.testing.assert_allclose(compiled(weight, x).numpy(), step(weight, x).numpy(), 1e-4, 1e-5)
+    explanation = ls.explain(compiled)
+    assert compiled.traces == 1 and len(explanation.programs) == 2
+    assert str(explanation).count(": float32 = sin(") == 1
+
+
+def test_lengths_that_fail_or_are_random_give_what_the_plain_function_gives():
+    pick = ls.compile(lambda x, y, index: x[y[index] > 0])
+    x, y = ragged_batch(2)[0], ls.tensor([1.0, -1])
+    for _ in range(2):
+        assert pick(x, y, ls.tensor([1, 0])).tolist() == x.tolist()[1:]
+        with pytest.raises(IndexError, match="index 7"):
+            pick(x, y, ls.tensor([1, 7]))
+
+    def sample(x):
+        return x[ls.rand(len(x)) < 0.5]
+
+    compiled, x, results = ls.compile(sample), ragged_batch(30)[0], []
+    for function in (sample, compiled):
+        ls.manual_seed(3)
+        results.append([function(x).tolist() for _ in range(4)])
+    assert results[0] == results[1] and "random" in compiled.fallback
 
 
 def test_a_small_selection_does_not_keep_room_for_a_large_one():

@@ -133,6 +133,7 @@ class HostMemory:
     """The memory half of a back end."""
 
     allocate: Any = HostBuffer
+    counts_sizes = False
 
     def upload(self, array: NDArray[Any]) -> Buffer:
         buffer = HostBuffer(array.nbytes)

@@ -66,6 +66,8 @@ PRECISION = Precision()
 
 
 class Backend(Protocol):
+    counts_sizes: bool  # whether it takes graphs with `counts`
+
     def allocate(self, nbytes: int) -> Buffer: ...
 
     def upload(self, array: NDArray[Any]) -> Buffer:

@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from lissom.compiler import expr, grouping, ir
-from lissom.compiler.expr import Array, Axis
+from lissom.compiler.expr import Array, Axis, Expr
 from lissom.compiler.ir import Kernel, Loop
 from lissom.compiler.locals import as_count
 from lissom.compiler.lowering import Stage
@@ -38,11 +38,26 @@ def in_order(stages: Sequence[Stage], arrays: Mapping[Symbol, Array]) -> list[St
     return result
 
 
-def loading(kernel: Kernel, arrays: Mapping[Symbol, Array], counts: Mapping[Symbol, Count]) -> Kernel:
-    """The kernel, reading its counts from memory."""
+def loading(
+    kernels: Sequence[Kernel], arrays: Mapping[Symbol, Array], counts: Mapping[Symbol, Count]
+) -> list[Kernel]:
+    """The kernels, reading their counts from memory. None runs after a count that has outgrown its guess."""
+    last = {store.array: kernel for kernel in kernels for store in ir.stores(kernel.body)}
+    result, fits = [], None
+    for kernel in kernels:
+        result.append(_loading(kernel, arrays, counts, fits))
+        for symbol, count in counts.items():
+            if count.is_guess and last[arrays[symbol]] is kernel:
+                most = expr.from_index(ceiling(count.most, counts))
+                fits = expr.both(fits, expr.load(arrays[symbol], (0,)).le(most))
+    return result
+
+
+def _loading(
+    kernel: Kernel, arrays: Mapping[Symbol, Array], counts: Mapping[Symbol, Count], fits: Expr | None
+) -> Kernel:
     loaded: dict[Symbol, Int] = {symbol: as_count(expr.load(array, (0,))) for symbol, array in arrays.items()}
-    reading, grid = Substitution(loaded), list[Axis]()
-    has_work = None
+    reading, grid, has_work = Substitution(loaded), list[Axis](), fits
     for axis in kernel.grid:
         extent, most = reading(axis.extent), ceiling(axis.extent, counts)
         grid.append(axis if extent == axis.extent else Axis(algebra.maximum(most, 0)))
@@ -58,7 +73,7 @@ def loading(kernel: Kernel, arrays: Mapping[Symbol, Array], counts: Mapping[Symb
         tuple(grid),
         (Loop(Axis(as_count(has_work)), body),) if has_work else body,
         ceiling(kernel.work, counts),
-        tuple([(when, loading(other, arrays, counts)) for when, other in rather]),
+        tuple([(when, _loading(other, arrays, counts, fits)) for when, other in rather]),
     )
 
 

@@ -95,7 +95,7 @@ def plan(graph: Graph, target: Target) -> Plan:
         is_alone = len(group) == 1 and used_in[array] == {number, number + 1} and array not in results
         follower = Follower.of(array, later, private, addressing, target) if is_alone else None
         kernels += _kernels(group, private, constants, addressing, target, follower)
-    kernels = [counts.loading(kernel, counted, graph.counts) for kernel in kernels] if counted else kernels
+    kernels = counts.loading(kernels, counted, graph.counts) if counted else kernels
     listings = [Listing(kernel) for kernel in grouping.merge_siblings(kernels)]
     if target.whole_tiles:
         listings[:0] = map(Listing, row_tables.kernels(listings, addressing))

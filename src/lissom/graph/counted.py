@@ -9,7 +9,7 @@ from lissom.graph.node import Node
 from lissom.shapes import algebra
 from lissom.shapes.algebra import Atom, Call, Int, Symbol
 
-MODEST = 64 << 20  # bytes; a value that could need more is not given room before its size is known
+MODEST = 64 << 20  # bytes; a value that could need more is given room by a guess, not by its bound
 SOME = 7919  # stands for a count while a program is built. No guard may rest on it
 
 
@@ -20,14 +20,22 @@ class NeedsCount(Exception):
 class Unknowns(NamedTuple):
     """How the unknown sizes of a recorded graph follow from its counts."""
 
-    counts: dict[str, Node]  # by name, the oldest first. Each counts a mask, and is one of the outputs
+    counts: dict[str, Node]  # by name, the oldest first. Each is one of the outputs
     numbers: dict[str, Any]  # the other variables' present values, which become arguments
     formulas: dict[tuple[int, int], str]  # Python in those names, for each slot that mentions a count
+    guesses: bool = False  # whether each count has a `room`, which is one of the numbers
 
 
 class Count(NamedTuple):
+    """If `most` is a guess, a program that counts more does nothing else, and must be given more room."""
+
     output: int
     most: Int
+    is_guess: bool
+
+
+def room(name: str) -> str:
+    return f"room_{name}"
 
 
 def ceiling(size: Int, counts: Mapping[Symbol, Count]) -> Int:

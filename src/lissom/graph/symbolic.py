@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any
 
 from lissom.graph import counted, origins
 from lissom.graph.complex import WithoutComplex
+from lissom.graph.masking import COUNT
 from lissom.graph.nesting import WithoutNesting
 from lissom.graph.node import LEAF, SCALAR, Node, Type, leaf, signature, topological, type_of
 from lissom.graph.reductions import CHECKED
@@ -74,7 +76,7 @@ def _generalised(
     changing: set[Slot] | None,
     unknowns: counted.Unknowns,
 ) -> Graph:
-    counts, numbers, formulas = unknowns
+    counts, numbers, formulas, guesses = unknowns
     places = {node: place for place, node in enumerate(nodes)}
     order = topological(outputs)
     assumptions = Assumptions()
@@ -147,10 +149,13 @@ def _generalised(
         graph.pinned = set(map(stored, graph.pinned))
     graph.outputs = simplify(graph.outputs)
     for name, node in counts.items():
-        most = built[node.inputs[0]].type.numel
-        graph.counts[algebra.as_atom(variables[name])] = counted.Count(outputs.index(node), most)  # type: ignore[index, arg-type]
+        bounds: list[Any] = [built[node.inputs[0]].type.numel] if node.op is COUNT else []
+        most = functools.reduce(
+            algebra.minimum, bounds + ([variables[counted.room(name)]] if guesses else [])
+        )
+        graph.counts[algebra.as_atom(variables[name])] = counted.Count(outputs.index(node), most, guesses)  # type: ignore[index, arg-type]
     if counts:
-        _check_counts(graph, assumptions)
+        _check_counts(graph, assumptions, guesses)
     graph.guards = list(assumptions.guards)
     graph.names = [
         slot_name((places[node], dim))
@@ -165,16 +170,16 @@ def _generalised(
     return graph
 
 
-def _check_counts(graph: Graph, assumptions: Assumptions) -> None:
+def _check_counts(graph: Graph, assumptions: Assumptions, guesses: bool) -> None:
     """Guards that whatever the counts come to, the program is right and its memory modest."""
     for nbytes in dict.fromkeys(node.type.nbytes for node in topological(graph.outputs)):
         most = counted.ceiling(nbytes, graph.counts)
-        if most != nbytes and not sizes.at_least(counted.MODEST, most):
+        if most != nbytes and not guesses and not sizes.at_least(counted.MODEST, most):
             raise counted.NeedsCount
     for hope in list(map(assumptions.resolve, assumptions.hopes)):
         if not sizes.at_least(0, counted.ceiling(-hope, graph.counts)):
             raise counted.NeedsCount
-    names = {symbol.name for symbol in graph.counts}
+    names = {name for symbol in graph.counts for name in (symbol.name, counted.room(symbol.name))}
     in_guards = any(names.intersection(re.findall(r"\w+", guard)) for guard in assumptions.guards)
     if in_guards or not assumptions.mentioned.isdisjoint(graph.counts):
         raise counted.NeedsCount

@@ -12,19 +12,19 @@ from lissom.graph import layout
 from lissom.graph.layout import Result, iota
 from lissom.graph.node import Node, Op, Type
 from lissom.graph.reductions import checked, reduce
-from lissom.handles.reading import peek
 from lissom.handles.recording import operand, record
 from lissom.handles.tensor import Tensor, wrap
 from lissom.handles.writes import write
 from lissom.ops import attention, indexing, random
 from lissom.ops.activations import check_floating, maybe_in_place
 from lissom.ops.registry import check_tensor
+from lissom.ops.tables import values_of
 from lissom.runtime.callers import call_site
 from lissom.shapes import sizes
 from lissom.shapes.dtypes import int32, int64
 from lissom.shapes.ragged import Ragged
 from lissom.shapes.sizes import Shape
-from lissom.shapes.traced import current_trace, traceable
+from lissom.shapes.traced import traceable
 
 _DROPOUT = Op(
     "dropout",
@@ -148,8 +148,7 @@ def _bag_lengths(offsets: Tensor | None, count: int, has_end: bool) -> Ragged:
         raise RuntimeError(
             "embedding_bag: offsets must be integers, and at least one with include_last_offset"
         )
-    trace = current_trace()
-    return traceable(_between, trace.integers(offsets) if trace else peek(offsets), count, has_end)
+    return traceable(_between, values_of(offsets), count, has_end)
 
 
 def _between(offsets: Any, count: int, has_end: bool) -> Ragged:

@@ -8,17 +8,15 @@ from lissom.graph import layout, lines, masking, regrouping
 from lissom.graph.layout import Result, iota
 from lissom.graph.node import Node, Op, Type
 from lissom.graph.reductions import checked, reduce
-from lissom.handles.reading import peek
 from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops import levels
 from lissom.ops.creation import ARANGE
-from lissom.ops.rowwise import flat_rows, shaped_like
+from lissom.ops.rowwise import flat_rows, measured, shaped_like
 from lissom.ops.views import viewed
 from lissom.runtime.callers import call_site
 from lissom.shapes import sizes
 from lissom.shapes.dtypes import int64
-from lissom.shapes.ragged import from_lengths
 from lissom.shapes.sizes import Shape
 
 
@@ -36,7 +34,7 @@ def select(x: Tensor, mask: Tensor) -> Tensor:
     """Each innermost row as a vector of the elements where `mask`, of the same shape, holds."""
     first = _row_dim(x)
     lead = x._type.shape[:first]
-    size = from_lengths(peek(mask.sum(tuple(range(first, x.ndim))))).within(lead[-1] if first > 1 else None)
+    size = measured(mask.sum(tuple(range(first, x.ndim))).flatten()).within(lead[-1] if first > 1 else None)
     chosen = record(masking.COMPACT, 0, (size.total,), mask.flatten(), x.flatten())
     return record(layout.UNPACK, None, (*lead[1:], size), chosen)
 

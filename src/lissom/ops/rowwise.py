@@ -7,14 +7,16 @@ from typing import Any
 
 from lissom.graph import layout
 from lissom.graph.regrouping import REGROUP
-from lissom.handles.cell import host_array
-from lissom.handles.recording import operand, record
+from lissom.handles.recording import record
 from lissom.handles.tensor import Tensor
 from lissom.ops.creation import ARANGE, arange
+from lissom.ops.tables import values_of
 from lissom.shapes import sizes
 from lissom.shapes.dtypes import int64
 from lissom.shapes.ragged import Ragged, from_lengths
 from lissom.shapes.sizes import Shape
+from lissom.shapes.symint import settled
+from lissom.shapes.traced import traceable
 
 
 def batch_rank(x: Tensor) -> int:
@@ -48,7 +50,7 @@ def shaped_like(flat: Tensor, like: Tensor) -> Tensor:
 
 def positions(x: Tensor, shape: Shape) -> Tensor:
     """The index along the last dimension of `shape`, on `x`'s device."""
-    return record(ARANGE, (x.device, int64), shape)
+    return record(ARANGE, (x.device, int64), tuple(map(settled, shape)))
 
 
 def in_rows(values: Tensor, size: Ragged) -> Tensor:
@@ -58,7 +60,7 @@ def in_rows(values: Tensor, size: Ragged) -> Tensor:
 
 def measured(lengths: Tensor) -> Ragged:
     """The size whose lengths a vector holds. They are computed now."""
-    return from_lengths(host_array(operand(lengths)))
+    return traceable(from_lengths, values_of(lengths))
 
 
 def moved_rows(x: Tensor, dim: int, move: Callable[[Tensor], Tensor]) -> Tensor:

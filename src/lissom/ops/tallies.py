@@ -27,16 +27,22 @@ from lissom.shapes.symint import surely_equal, sym_max
 _LARGEST = float(1 << 62)
 
 
+def _unless(bad: Node, count: Node) -> Node:
+    """No room is enough for the count of bad values, so no kernel goes on to use them as indices."""
+    return bad.where(int64.highest, count)
+
+
 def _bins_needed(_: None, __: Shape, x: Node) -> Node:
     x = x.cast(int64)
     count = reduce("maximum", x, (0,)).call("maximum", -1) + 1
-    message = "bincount takes values from 0 to 2**62, not {}"
-    return checked(count, x.lt(0) | x.ge(int(_LARGEST)), x, RuntimeError, message)
+    message, bad = "bincount takes values from 0 to 2**62, not {}", x.lt(0) | x.ge(int(_LARGEST))
+    return checked(_unless(reduce("maximum", bad, (0,)), count), bad, x, RuntimeError, message)
 
 
 def _total_repeats(_: None, __: Shape, repeats: Node) -> Node:
     total, rough = (reduce("add", repeats.cast(dtype), (0,)) for dtype in (int64, dtypes.float64))
-    total = checked(total, rough.ge(_LARGEST), total, RuntimeError, "repeat_interleave: the size overflows")
+    size = _unless(rough.ge(_LARGEST) | reduce("maximum", repeats.lt(0), (0,)), total)
+    total = checked(size, rough.ge(_LARGEST), total, RuntimeError, "repeat_interleave: the size overflows")
     return checked(total, repeats.lt(0), repeats, RuntimeError, "repeats can not be negative, but one is {}")
 
 

@@ -12,6 +12,7 @@ from lissom.backends.generated import define
 from lissom.backends.interface import Backend, Buffer
 from lissom.backends.timing import Outline
 from lissom.counting import COUNTS
+from lissom.graph.counted import room
 from lissom.graph.node import BYTES_A_TICK, CLOCK, LEAF, SCALAR, Node
 from lissom.graph.panels import Panel
 from lissom.graph.symbolic import Graph, slot_name
@@ -86,6 +87,7 @@ class Program:
 
         Each leaf is given as its place in `nodes`, and the number of references to it that will have no more
         use for its value. If it has any others, its buffer is left alone. `walk` must name the graph's nodes.
+        Nothing is committed if a count has outgrown its room.
         """
         executable, lines = self._executable, []
         inputs = [f"nodes[{place}].data" for place, _ in leaves]
@@ -116,7 +118,10 @@ class Program:
         known = ", ".join([*self._sizes, *map(str, self._counts)])
         marking = f"mark(walk, spoiled and [{given}], [{', '.join(outputs)}], [{known}])"
         counting = [f"{symbol} = integer_in(out{count.output})" for symbol, count in self._counts.items()]
-        commit = [*counting, marking if self._checks else f"if spoiled: {marking}", *commit]
+        commit = [marking if self._checks else f"if spoiled: {marking}", *commit]
+        if fits := [f"{x} <= {room(x.name)}" for x, count in self._counts.items() if count.is_guess]:
+            commit = [f"if {' and '.join(fits)}:", *(f"    {line}" for line in commit)]
+        commit = [*counting, *commit]
         lines += interrupts.all_or_nothing(executable, updated, call, commit)
         lines.append(f"counts.launches += {len(self.listings)}")
         made = [f"{name}.nbytes" for name in outputs[: self._kept]]

@@ -21,14 +21,14 @@ class Count:
     Counts are told apart by their `source`, so that all selections by one mask have the same size.
     """
 
-    __slots__ = ("__weakref__", "fetch", "node", "source", "symbol", "value")
+    __slots__ = ("__weakref__", "fetch", "node", "source", "symbol", "tied", "value")
     script = None
-    tied: frozenset[Count] = frozenset()
 
     def __init__(self, source: Any, node: Any, fetch: Callable[[Any], int], most: int | None = None) -> None:
         self.source, self.node, self.fetch = source, node, fetch
         self.symbol = Symbol("count", None if most is None else most + 1)
         self.value: int | None = None
+        self.tied: frozenset[Any] = frozenset()  # a trace may give it a value in terms of these variables
         key = id(source)
         memo.WAITING[key] = weakref.ref(self, lambda _: memo.WAITING.pop(key, None))
 

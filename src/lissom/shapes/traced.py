@@ -68,6 +68,7 @@ class Script:
         self.guards: dict[str, None] = {}  # those on sizes and numbers
         self.meanings: dict[str, str] = {}  # where each number comes from, in the user's terms
         self.hints: dict[Symbol, Any] = {}
+        self.values: dict[str, Any] = {}  # the present ones, by the variables' names
         self._variables: dict[Symbol, Variable] = {}
         self._required: set[str] = set()
         self._constants: dict[int, str] = {}
@@ -80,7 +81,7 @@ class Script:
         self.open, self.on_text = False, lambda: None
         for symbol, variable in self._variables.items():
             variable.value, variable.tied = self.hints[symbol], frozenset()
-        self._variables, self._results = {}, {}
+        self._variables, self._results, self.values = {}, {}, {}
 
     # Writing lines
 
@@ -136,6 +137,7 @@ class Script:
         name = self.fresh("s" if type(value) is int else "v")
         self.add(f"{name} = {expression}", about or expression)
         self.meanings[name] = about or expression.removesuffix(".__index__()")
+        self.values[name] = value
         if type(value) is not int:
             return Traced(self, name, value)
         variable = Variable(self, name, signed)

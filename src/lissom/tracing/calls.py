@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from lissom.backends.generated import define
 from lissom.backends.interface import Backend, Buffer
+from lissom.graph.counted import room
 from lissom.graph.node import LEAF, NEVER, SCALAR, Node, Type, leaf, topological, type_of
 from lissom.graph.symbolic import slot_name
 from lissom.runtime import faults
@@ -17,6 +19,7 @@ from lissom.runtime.evaluate import program_for
 from lissom.runtime.lines import with_lines
 from lissom.runtime.program import Program
 from lissom.tracing.graphs import VARIABLE, Recorded, Template
+from lissom.tracing.rooms import Rooms
 from lissom.tracing.stages import Stage
 
 _OBVIOUS = re.compile(r"(.+) == \1|\((\w+) is \2 or .*")
@@ -42,8 +45,9 @@ class Counting(NamedTuple):
     program: Program
     counts: dict[str, Node]
     guards: list[str]
-    may_fail: bool  # whether a count depends on one of the program's own checks
+    may_fail: bool  # whether a count is a guess, or depends on one of the program's own checks
     lazily: Callable[..., Any]
+    rooms: Rooms | None  # if it guesses at its counts
 
 
 def _trimmed(backend: Backend, type: Type, buffer: Buffer) -> Node:
@@ -125,8 +129,9 @@ def direct_call(
         under = [f"nodes[{own[x]}].data" for x in topological(counting.counts.values()) if x.op is LEAF]
         lines.append(f"if spoiled and has_failed({', '.join(under)}): return {instead}")
         if may_fail := counting.may_fail:
+            lines.append("made = None")
             test = f"if not has_failed({', '.join(f'out{place}' for place in places)}):"
-            work, answer = ["made = None", test, *(f"    {line}" for line in work)], f"made or {instead}"
+            work, answer = [test, *(f"    {line}" for line in work)], f"made or {instead}"
     if program:
         device = walk[0].type.device
         names |= program.names | {"device": device, "backend": BACKENDS[device]}
@@ -135,5 +140,10 @@ def direct_call(
         leaves = [(own[x], -1 if may_fail else template.released[own[x]]) for x in inputs]
         scalars = [template.scalars[own[node]] for node in walk if node.op is SCALAR]
         work = list(map(spelled, program.calling(leaves, scalars, work)))
-    run = define("run", ["nodes", "cells", *numbers], [*lines, *work, f"return {answer}"], names)
-    return Call(run, walk, program)
+    parameters = ["nodes", "cells", *numbers]
+    if not (counting and counting.rooms):
+        return Call(define("run", parameters, [*lines, *work, f"return {answer}"], names), walk, program)
+    found = "".join(f"{name}, " for name in counting.counts)
+    lines += [*work, f"found[:] = {found}", "return made or False"]
+    attempt = define("run", ["found", *map(room, counting.counts), *parameters], lines, names)
+    return Call(functools.partial(counting.rooms.run, attempt, counting.lazily), walk, program)

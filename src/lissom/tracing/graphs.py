@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lissom.backends.generated import define
 from lissom.graph.node import (
@@ -23,9 +23,17 @@ from lissom.runtime.counts import counts_in
 from lissom.shapes.proxy import Traced
 from lissom.shapes.symint import Count, SymInt, is_counted, sym_max, sym_min
 from lissom.tracing.tensors import Store, value_of
-from lissom.tracing.trace import Key, Trace
+
+if TYPE_CHECKING:  # a trace has templates of its own
+    from lissom.tracing.trace import Trace
 
 VARIABLE = re.compile(r"\b[svc]\d+\b")  # a number, a ragged size or a count of a script
+
+
+class Key(int):
+    """A random op's key. A replay draws its own, once its guards have held."""
+
+    name: str
 
 
 class CannotReplay(Exception):
@@ -59,13 +67,22 @@ def needed_counts(roots: Sequence[Any], given: Sequence[Node] = ()) -> set[Count
     return counts
 
 
-def _ordered(roots: Sequence[Any], given: Sequence[Node]) -> list[Any]:
-    """The nodes and counts that `roots` need, each after those that it depends on."""
+def given_nodes(trace: Trace) -> list[Node]:
+    """Those that a replay has before it runs the graph."""
+    stand_ins = [store.stand_in for store in trace.tensors.stores.values()]
+    return [*stand_ins, *trace.uploads, *trace.measures.sources]
+
+
+def inputs_of(roots: Sequence[Any], given: Sequence[Node]) -> tuple[list[Any], list[Node]]:
+    """The nodes and counts that `roots` need, each after those that it depends on, and which of the `given`
+    nodes they read."""
     nodes = [root for root in roots if type(root) is Node]
     order: list[Any] = []
     for count in sorted(needed_counts(roots, given), key=lambda count: count.symbol):
         order += [*topological([count.node], [*given, *order]), count]
-    return order + topological(nodes, [*given, *order])
+    order += topological(nodes, [*given, *order])
+    read, known = [source for node in order if type(node) is Node for source in node.inputs], set(given)
+    return order, [node for node in dict.fromkeys(read + nodes) if node in known]
 
 
 def _leaf_source(trace: Trace, node: Node, store: Store | None) -> str:
@@ -73,6 +90,8 @@ def _leaf_source(trace: Trace, node: Node, store: Store | None) -> str:
     if store:
         shared = f"{script.constant(value_of)}(cell) if (cell := {store.name}._cell).shared else cell.node"
         return f"{store.name}._node or ({shared})"
+    if node in trace.measures.sources:
+        return trace.measures.sources[node]
     if trace.uploads[node] is None:
         return script.constant(node)
     parts = ", ".join(map(script.source, (node.dtype, node.shape, node.type.device)))
@@ -115,18 +134,16 @@ class Template:
     expressions in a replay's variables, and those of nodes are listed by the nodes' places.
     """
 
-    def __init__(self, trace: Trace, roots: Sequence[Any]) -> None:
+    def __init__(self, trace: Trace, roots: Sequence[Any], is_last: bool = True) -> None:
         script, stores = trace.script, {store.stand_in: store for store in trace.tensors.stores.values()}
-        given = {*stores, *trace.uploads}
-        order = _ordered(roots, list(given))
-        kept = [root for root in roots if type(root) is Node]
-        read = [source for node in order if type(node) is Node for source in node.inputs]
-        inputs = [node for node in dict.fromkeys(read + kept) if node in given]
+        given, kept = set(given_nodes(trace)), [root for root in roots if type(root) is Node]
+        order, inputs = inputs_of(roots, list(given))
+        written = {node: store for node, store in stores.items() if is_last and store.is_written}
         self.leaves = [_leaf_source(trace, node, stores.get(node)) for node in inputs]
         # How many holders of each leaf will let go of it. A cell that gets another value is one.
-        self.released = [int(node in stores and stores[node].is_written) for node in inputs]
+        self.released = [int(node in written) if is_last else -1 for node in inputs]
         places = {id(root): place for place, root in enumerate(roots)}
-        self.written = [places[id(store.cell.node)] for store in stores.values() if store.is_written]
+        self.written = [places[id(store.cell.node)] for store in written.values()]
 
         names, lines = {node: f"leaves[{number}]" for number, node in enumerate(inputs)}, []
         self.counts: list[str] = []
@@ -154,7 +171,7 @@ class Template:
         self.scalars = [_number_source(trace, node) if node.op is SCALAR else "" for node in names]
         mentioned = VARIABLE.findall(" ".join(itertools.chain(lines, *self.dims)))
         self.numbers = sorted({*mentioned} - {*self.counts})
-        self.names = script.names
+        self.names, self.name = script.names, script.fresh("run")
         helpers = {"Node": Node, "Count": Count, "signature": signature, "operand": operand}
         helpers |= {"min": sym_min, "max": sym_max}
         self.record = define("record", ["leaves", *self.numbers, "every=False"], lines, self.names | helpers)

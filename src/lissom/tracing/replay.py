@@ -38,6 +38,7 @@ class Replay:
         template = Template(trace, rebuilder.roots)
         lazy = "its results need gradients, so it fuses with the backward pass to come"
         self._runner = Runner(template, lazy if rebuilder.has_history else None)
+        self._earlier = trace.measures.runners
         if len(script.lines) > _FREE_LINES + _LINES_AN_OP * len(template.sizes):
             raise CannotReplay(
                 "it reaches so many objects that guarding them would cost more than running it"
@@ -45,7 +46,6 @@ class Replay:
         trace.tensors.finish()
         trace.state.finish(rebuilder.changes_containers)
 
-        arguments = ", ".join(["leaves", "cells", *template.numbers])
         lines = [
             "try:",
             *(f"    {line}" for line in script.lines),
@@ -54,7 +54,7 @@ class Replay:
             f"cells = [{', '.join(rebuilder.cells)}]",
             *(f"{key.name} = {script.constant(generator)}._advance()" for key, generator in trace.keys),
             f"leaves = [{', '.join(template.leaves)}]",
-            f"made = run({arguments}) or rerun({arguments})",
+            f"made = {self._runner.call('cells')}",
             *rebuilder.lines,
             *rebuilder.effects,
             f"return {returned}",
@@ -87,9 +87,7 @@ class Replay:
     @property
     def stages(self) -> list[list[Call]]:
         """For each stage that has a program, its calls, newest first."""
-        if self._runner.joined:
-            return [self._runner.joined]
-        return [part.calls for part in self._runner.parts if part.stage.stored and part.calls]
+        return [calls for runner in (*self._earlier, self._runner) for calls in runner.stages]
 
     def roots(self) -> list[Node]:
         """The graph for the sizes that were traced. Its leaves have no data."""

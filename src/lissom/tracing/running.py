@@ -37,8 +37,8 @@ class Part:
 
 
 class Runner:
-    """A replay gets its roots from `run(leaves, cells, *numbers) or rerun(leaves, cells, *numbers)`, where
-    `cells` are those that it writes. `run` is the call that fitted last, or one for each stage."""
+    """Gives a replay its roots. The template's name stands for the call that fitted last, or for one that
+    runs each stage. If that does not fit, `rerun` finds or builds one."""
 
     def __init__(self, template: Template, lazy: str | None) -> None:
         self.template, self.lazy = template, lazy
@@ -47,7 +47,19 @@ class Runner:
         self._joiner = Joiner(template, self._lazily)
         self.example: tuple[Any, ...] = ()
         self._room = [None] * (len(template.sizes) - len(template.leaves))
-        template.names.update(run=lambda *_: None, rerun=self.rerun)
+        template.names.update({template.name: lambda *_: None, f"re{template.name}": self.rerun})
+
+    def call(self, cells: str) -> str:
+        """Python that gives the roots, from `leaves` and the `cells` that the trace writes."""
+        name, arguments = self.template.name, ", ".join(["leaves", cells, *self.template.numbers])
+        return f"{name}({arguments}) or re{name}({arguments})"
+
+    @property
+    def stages(self) -> list[list[Call]]:
+        """For each stage that has a program, its calls, newest first."""
+        if self.joined:
+            return [self.joined]
+        return [part.calls for part in self.parts if part.stage.stored and part.calls]
 
     def rerun(self, leaves: list[Node], cells: Any, *numbers: Any) -> list[Any]:
         if not self.example:
@@ -74,7 +86,7 @@ class Runner:
     def _try(self, call: Call, leaves: list[Node], cells: Any, numbers: tuple[Any, ...]) -> Any:
         made = call.run(leaves, cells, *numbers)
         if made is not None:
-            self.template.names["run"] = call.run
+            self.template.names[self.template.name] = call.run
         return made
 
     def _in_stages(self, leaves: list[Any], cells: Any, *numbers: Any, building: bool = False) -> Any:
@@ -92,7 +104,7 @@ class Runner:
                     call = self._new_call(turn, _blanks(leaves[:inputs]), numbers[:given], numbers[given:])
                     made = call.run(leaves, cells, *numbers)
                 if not self.parts[turn].stage.counts:
-                    self.template.names["run"] = self._in_stages if turn else call.run
+                    self.template.names[self.template.name] = self._in_stages if turn else call.run
                     return made
                 try:
                     numbers += tuple(map(read_count, made))

@@ -27,17 +27,13 @@ from lissom.shapes import dtypes, memo
 from lissom.shapes.symint import settled
 from lissom.shapes.traced import Script, script_among
 from lissom.tracing.code import in_engine
+from lissom.tracing.graphs import Key
+from lissom.tracing.measures import Measures
 from lissom.tracing.state import State
 from lissom.tracing.tensors import Tensors
 from lissom.tracing.watching import Watcher
 
 MOST_OPS = 20_000  # a longer trace would take longer to build than it could ever save
-
-
-class Key(int):
-    """A random op's key. A replay draws its own, once its guards have held."""
-
-    name: str
 
 
 def _settings() -> tuple[Any, ...]:
@@ -52,6 +48,7 @@ class Trace:
         self.reason: str | None = None  # why it cannot be replayed
         self.script = Script(self._printed)
         self.state, self.tensors, self.watcher = State(self), Tensors(self), Watcher(self)
+        self.measures = Measures(self)
         self.signatures: list[tuple[Signature, int]] = []  # those with symbols, and their arities
         self.scalars: dict[Node, Any] = {}
         self.uploads: dict[Node, Any] = {}  # with the array, if it is traced
@@ -93,6 +90,7 @@ class Trace:
         self.watcher.stop()
         self.watcher.unshadow()
         self.script.close()
+        self.measures.close()
         lines.watch_every_op(-1)
         del memo.TRACES[threading.get_ident()], memo.WAITING[id(self)]
         memo.forget_since(self)
@@ -118,7 +116,7 @@ class Trace:
 
     def discard(self) -> None:
         """Lets go of the tensors, so that their memory can be reused without waiting for a collection."""
-        for part in (self.state, self.tensors, self.watcher, self):
+        for part in (self.state, self.tensors, self.watcher, self.measures, self):
             vars(part).clear()
 
     def refuse(self, reason: str, frame: Any = None) -> None:
@@ -146,12 +144,16 @@ class Trace:
         return path in self.changing and not self.is_static
 
     def aside(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Calls a function that may run work which was pending before the trace."""
+        """Calls a function that may run work whose sizes are all known."""
+        was_watching = self.watcher.started
+        self.watcher.stop()
         del memo.TRACES[threading.get_ident()]
         try:
             return function(*args)
         finally:
             memo.TRACES[threading.get_ident()] = self
+            if was_watching:
+                self.watcher.start()
 
     # What the engine calls
 
@@ -167,11 +169,12 @@ class Trace:
             self.refuse("it turns a size into text", frame)
 
     def integers(self, x: Tensor) -> Any:
-        """The values of an input that give a ragged tensor its rows. Each replay reads its own."""
+        """The values that give a ragged tensor its rows. Each replay reads or computes its own."""
         store = self.tensors.stores.get(x._cell)  # type: ignore[arg-type]
         found = next((found for found in self.tensors.inputs if found.tensor is x), None)
         if not (found and store) or store.is_written or x._view is not found.given.get("_view"):
-            return peek(x)
+            array = None if self.reason else self.measures.array(operand(x))
+            return peek(x) if array is None else array
         node, view = store.stand_in.inputs[0], found.before.get("_view")
         array = self.aside(host_array, view.of(node) if view else node).copy()
         return self.script.traced(f"{self.script.constant(peek)}({found.name})", array)

@@ -107,8 +107,8 @@ def binaries(kernels: Sequence[tuple[Listing, Tiling, bool]], chip: Chip) -> lis
     keys = [
         cache.key_of(f"{chip} {tf32} {_triton_version()}\n{listing.text}") for listing, _, tf32 in kernels
     ]
-    codes = {key: cache.read(key) for key in keys}
-    missing = {key: part for key, part in zip(keys, kernels, strict=True) if codes[key] is None}
+    codes = {key: code for key in keys if (code := cache.read(key))}
+    missing = {key: part for key, part in zip(keys, kernels, strict=True) if key not in codes}
     if missing:
         with _settings():
             pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MOST_THREADS))
@@ -121,7 +121,7 @@ def binaries(kernels: Sequence[tuple[Listing, Tiling, bool]], chip: Chip) -> lis
                     codes[key] = cache.keep(key, build.result())
             finally:
                 pool.shutdown(cancel_futures=True)
-    return [_unpacked(codes[key] or b"") for key in keys]
+    return [_unpacked(codes[key]) for key in keys]
 
 
 def _unpacked(code: bytes) -> Binary:

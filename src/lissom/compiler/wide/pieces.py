@@ -211,7 +211,8 @@ class _Program:
 
     def _partial(self, total: Total, piece: Axis) -> Expr:
         """A load of one piece's part of a total, from a new array."""
-        place, count = piece.poly + 0, piece.extent
+        place: Int = piece.poly
+        count = piece.extent
         for axis in total.axes:
             extent = axis.extent if axis in self.grid else axis.bound or 1
             place, count = place * extent + axis.poly, count * extent
