@@ -67,7 +67,7 @@ class Symbol(Atom):
 class Call(Atom):
     """`a // b`, `min(a, b)` or `max(a, b)` that could not be simplified. Equal calls are the same object."""
 
-    __slots__ = ("a", "b", "kind")
+    __slots__ = ("a", "b", "inner", "kind")
 
     def __init__(self, kind: str, a: Int, b: Int) -> None:
         (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
@@ -80,6 +80,7 @@ class Call(Atom):
             low, high = -math.inf, math.inf
         super().__init__(free(a) | free(b), low, high)
         self.kind, self.a, self.b = kind, a, b
+        self.inner = tuple(dict.fromkeys((*atoms(a), *atoms(b))))
 
     def replaced(self, substitution: Substitution) -> Int:
         function = {"//": floordiv, "min": minimum, "max": maximum}[self.kind]
@@ -193,8 +194,7 @@ def atoms(value: Int) -> Iterator[Atom]:
         for atom in monomial:
             yield atom
             if isinstance(atom, Call):
-                yield from atoms(atom.a)
-                yield from atoms(atom.b)
+                yield from atom.inner
 
 
 def as_atom(value: Int) -> Atom | None:
@@ -219,11 +219,13 @@ def stride(value: Int, atom: Atom) -> Int | None:
     """How much `value` grows when `atom` grows by one, or None if that depends on `atom`."""
     total: dict[Monomial, int] = {}
     for monomial, factor in terms(value):
-        rest = tuple([other for other in monomial if other is not atom])
-        if len(rest) < len(monomial) - 1 or any(atom in other.free for other in rest):
-            return None
-        if len(rest) < len(monomial):
-            total[rest] = factor
+        for other in monomial:
+            if other is not atom and atom in other.free:
+                return None
+        if atom in monomial:
+            if monomial.count(atom) > 1:
+                return None
+            total[tuple([other for other in monomial if other is not atom])] = factor
     return _normal(total)
 
 

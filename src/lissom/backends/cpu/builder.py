@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lissom.shapes import dtypes
 from lissom.shapes.dtypes import dtype
@@ -43,7 +43,7 @@ class Builder:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
-        self._known: dict[str, str] = {}
+        self._known: dict[Hashable, Any] = {}
         self._count = 0
         self._block = "%entry"
 
@@ -63,6 +63,12 @@ class Builder:
             if shared:
                 self._known[instruction] = name
         return name
+
+    def once(self, key: Hashable, write: Callable[[], Value]) -> Value:
+        """What `write` gives, or gave for this key earlier in scope."""
+        if key not in self._known:
+            self._known[key] = write()
+        return self._known[key]
 
     def call(self, result: str, function: str, *args: object) -> str:
         """A call, whose arguments are written as "type value". It is shared if it gives a result."""

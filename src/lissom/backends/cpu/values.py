@@ -95,10 +95,11 @@ class Values(Memory):
         if isinstance(atom, Computed):
             return self.values(atom.expr, site)[point]
         if isinstance(atom, Call):
-            a, b = (self._index(part, site, point, ()) for part in (atom.a, atom.b))
-            if atom.kind != "//":
-                return self.apply(atom.kind + "imum", a, b)
-            return self._floor_divide(atom, a, b)
+            if expr.computed_in(atom.poly):
+                return self._call(atom, site, point)
+            # A dot asks for the same quotient at each step of each point.
+            place = [(site.known[x], site.points[point].get(x, 0), x is site.along) for x in atom.free]
+            return self.once((atom, *place), lambda: self._call(atom, site, point))
         assert isinstance(atom, Symbol)
         value = Value(
             str(self.add(site.known[atom], 0 if atom in plain else site.points[point].get(atom, 0))), int64
@@ -106,6 +107,10 @@ class Values(Memory):
         if atom is site.along and atom not in plain:
             return self.apply("add", value, lane_numbers(int64, self.lanes))
         return value
+
+    def _call(self, atom: Call, site: Site, point: int) -> Value:
+        a, b = (self._index(part, site, point, ()) for part in (atom.a, atom.b))
+        return self._floor_divide(atom, a, b) if atom.kind == "//" else self.apply(atom.kind + "imum", a, b)
 
     def _floor_divide(self, atom: Call, a: Value, b: Value) -> Value:
         if isinstance(atom.b, int) and atom.b & (atom.b - 1) == 0:
