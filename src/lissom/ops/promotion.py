@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from lissom.graph import layout
 from lissom.graph.layout import Result
-from lissom.graph.node import Node, Op, Type, inferred
+from lissom.graph.node import UNSETTLED, Node, Op, Signature, Type, inferred, type_of
 from lissom.graph.reductions import CHECKED
 from lissom.handles.casting import CASTING, cast_operands
 from lissom.handles.diverting import NotDense, divert_op
@@ -22,11 +22,12 @@ from lissom.shapes import dtypes, sizes
 from lissom.shapes.devices import CPU
 from lissom.shapes.dtypes import dtype
 from lissom.shapes.limits import check_fits
-from lissom.shapes.memo import MEMO, remember
+from lissom.shapes.memo import MEMO, WAITING, remember
 from lissom.shapes.sizes import Shape
 from lissom.shapes.traced import traceable
 
 _shape_of = operator.attrgetter("shape")
+_new = object.__new__
 
 
 def common_dtype(types: Sequence[Type]) -> dtype:
@@ -58,6 +59,14 @@ def check_fill_value(name: str, value: Any, dtype: dtype) -> None:
             f"{name} only supports a 0-d value tensor, but got one with {value.ndim} dimension(s)."
         )
     traceable(check_fits, value, dtype)
+
+
+def _kinds(key: tuple[Any, ...], types: tuple[Type, ...]) -> tuple[Any, ...]:
+    """A formula's key without its operands' sizes."""
+    kinds = key[:2]
+    for t in types:
+        kinds += (t.dtype, t.device, not t.shape)
+    return kinds
 
 
 class Formula(Op):
@@ -130,13 +139,7 @@ class Formula(Op):
         except NotDense:
             return divert_op(self, options, operands)
         key = (self, options, *types)
-        sig = MEMO.get(key)
-        if sig is None:
-            kinds: tuple[Any, ...] = (self,)  # all but the sizes
-            for t in types:
-                kinds += (t.dtype, t.device, not t.shape)
-            if common := MEMO.get(kinds):
-                sig = remember(key, inferred(self, (common, *options), (), types))
+        sig = MEMO.get(key) or self._for_new_sizes(key, types)
         if sig is None:
             places = {t.device for t in types} - {None}
             tensors = {"none": types, "right": types[:1]}.get(self.numbers, ())
@@ -153,23 +156,50 @@ class Formula(Op):
                     return self.of(*moved, options=options)
             common = self._working_dtype(types)
             sig = remember(key, inferred(self, (common, *options), (), types))
-            remember(kinds, common)
+            if sig.token != UNSETTLED:
+                remember(_kinds(key, types), (sig.attrs, sig.token, sig.type.dtype, sig.type.device))
         return wrap_like(Node(sig, nodes, call_site() if self.checks else None), operands)
+
+    def _for_new_sizes(self, key: tuple[Any, ...], types: tuple[Type, ...]) -> Signature | None:
+        """If operands of these kinds have been seen, only the shape remains to be worked out."""
+        known = MEMO.get(_kinds(key, types))
+        if known is None:
+            return None
+        if WAITING:
+            return remember(key, inferred(self, known[0], (), types))
+        sig, like = _new(Signature), types[0]
+        sig.attrs, sig.token, dtype, place = known
+        shape = like.shape
+        for other in types:
+            if other is like or not (given := other.shape):
+                continue
+            if not shape:
+                like, shape = other, given
+            elif given != (shape if other.ragged else shape[-len(given) :]):
+                shape = sizes.broadcast(self.name, shape, given)
+                like = other if shape is given else like
+        if not (like.shape is shape and like.dtype is dtype and like.device is place):
+            like = type_of(dtype, shape, place)
+        sig.op, sig.sizes, sig.type = self, (), like
+        return remember(key, sig)
 
     # The two below are `of`, spelled out for plain operands: they are the library's hottest path.
 
     def unary(self) -> Callable[[Tensor], Tensor]:
         def apply(input: Tensor) -> Tensor:
             x = input._node if isinstance(input, Tensor) else None
-            sig = x and not CASTING and MEMO.get((self, (), x.type))
-            return wrap(Node(sig, (x,))) if sig else self.of(input)  # type: ignore[arg-type]
+            if x and not CASTING:
+                key = (self, (), x.type)
+                if sig := MEMO.get(key) or self._for_new_sizes(key, (x.type,)):
+                    return wrap(Node(sig, (x,)))
+            return self.of(input)
 
         apply.__name__ = apply.__qualname__ = self.name
         return apply
 
     def binary(self, operator: bool = False) -> Callable[[Any, Any], Tensor]:
         """An `operator` answers `NotImplemented` to an operand of an unknown type."""
-        known = {} if self.checks else MEMO
+        is_plain = not self.checks
 
         def apply(input: Any, other: Any) -> Tensor:
             try:
@@ -179,8 +209,11 @@ class Formula(Op):
                 if operator:
                     return NotImplemented
                 raise
-            sig = x and y and known.get((self, (), x.type, y.type))
-            return wrap(Node(sig, (x, y))) if sig else self.of(input, other)  # type: ignore[arg-type]
+            if x and y and is_plain:
+                key = (self, (), x.type, y.type)
+                if sig := MEMO.get(key) or (not CASTING and self._for_new_sizes(key, (x.type, y.type))):
+                    return wrap(Node(sig, (x, y)))
+            return self.of(input, other)
 
         apply.__name__ = apply.__qualname__ = self.name
         return apply

@@ -208,9 +208,14 @@ def product(values: Any) -> Int:
 
 def render(value: Int, name: Callable[[Any], str]) -> str:
     """`value` as a Python expression, with `name` naming its symbols. Division by zero counts as by one."""
+    return spell(value, lambda atom: atom.render(name))
+
+
+def spell(value: Int, name: Callable[[Any], str]) -> str:
+    """`render`, with `name` naming all of the polynomial's atoms."""
     parts = []
     for monomial, factor in terms(value):
-        factors = [atom.render(name) for atom in monomial]
+        factors = list(map(name, monomial))
         parts.append("*".join(factors if factor == 1 and factors else [str(factor), *factors]))
     return " + ".join(parts)
 

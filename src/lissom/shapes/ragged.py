@@ -176,6 +176,7 @@ class Nested(_Nesting, Ragged):
     __slots__ = ("depth", "flat", "outer")
 
 
+_NO_ROWS = Ragged(np.zeros(0, np.int64))  # programs ask for the long rows of every batch
 PLAIN = frozenset((int, Ragged))  # the classes of the usual sizes, which hot paths spell out
 
 
@@ -203,7 +204,7 @@ def derive(rule: Callable[..., Any], *args: Any) -> Any:
     result = rule(*[arg.lengths if isinstance(arg, Ragged) else arg for arg in args])
     if not isinstance(result, np.ndarray):
         return int(result) if isinstance(result, np.integer) else result
-    return memo.remember(key, from_lengths(result))
+    return memo.remember(key, from_lengths(result)) if len(result) else _NO_ROWS
 
 
 def minimum(a: Any, b: Any) -> Any:

@@ -221,7 +221,8 @@ class Script:
             return type(value)(
                 [self.traced(f"{name}[{place}]", part, signed) for place, part in enumerate(value)]
             )
-        self.require(f"same({name}, {self.constant(value)})", f"{expression} is {value!r}")
+        test = f"{name} is None" if value is None else f"same({name}, {self.constant(value)})"
+        self.require(test, f"{expression} is {value!r}")
         return value
 
     def attribute(self, owner: Traced, name: str) -> Any:

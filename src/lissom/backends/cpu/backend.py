@@ -79,12 +79,12 @@ class CpuBackend(HostMemory):
                 for part in listing.parameters
             ]
             slot_arrays.append((ctypes.c_int64 * len(slots))(*slots))
-            tasks = arguments.task_count(listing.kernel.grid)
+            tasks = sources.formula.named(sources.tasks(listing))
             rows += (
                 code.addresses[0],
                 ctypes.addressof(slot_arrays[-1]),
                 word(tasks),
-                word(repr(listing.kernel.work), "d"),
+                word(sources.formula(listing.kernel.work), "d"),
             )
             scratch_bytes.append((kernel.scratch_layout(listing)[-1], tasks))
         table = (ctypes.c_int64 * len(rows))(*rows)
@@ -97,7 +97,7 @@ class CpuBackend(HostMemory):
         header += f"{ctypes.addressof(table)}, {len(planned.kernels)}, {final}"
         body = [
             "pool = backend.pool or backend.start_pool()",
-            f"stride = {arguments.largest([nbytes for nbytes, _ in scratch_bytes])}",
+            f"stride = {sources.formula.largest(nbytes for nbytes, _ in scratch_bytes)}",
             f"nbytes = {sources.arena_bytes}"
             + (f" + stride * min(pool.count, max(1, {users}))" if users else ""),
             "memory = backend.arena if nbytes <= backend.arena.nbytes else backend.larger_arena(nbytes)",

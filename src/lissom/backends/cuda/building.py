@@ -76,7 +76,7 @@ class _Launches:
             for number in numbers:
                 listing = kernels[number]
                 conditions = tuple(when for when, _ in listing.kernel.rather)
-                tasks = tuple((form.text, arguments.task_count(form.kernel.grid)) for form in listing.forms)
+                tasks = tuple((form.text, self.sources.tasks(form)) for form in listing.forms)
                 alike[conditions, tasks].append(number)
             for members in alike.values():
                 for first in range(0, len(members), MOST_COPIES):
@@ -94,11 +94,11 @@ class _Launches:
     def _add(self, numbers: list[int]) -> None:
         listings = [self.sources.plan.kernels[number] for number in numbers]
         batched = Substitution({TWINS: len(numbers) - 1})
-        holds = [f"{batched(when)!r} > 0" for when, _ in listings[0].kernel.rather]
+        holds = [f"{self.sources.formula(batched(when))} > 0" for when, _ in listings[0].kernel.rather]
         for place, form in enumerate(listings[0].forms):
-            programs, each = arguments.task_count(form.kernel.grid), self._bytes[form]
+            programs, each = self.sources.tasks(form), self._bytes[form]
             if each != 0:
-                programs = f"min({programs}, {MOST_SCRATCH} // ({each!r}) + 1)"
+                programs = f"min({programs}, {MOST_SCRATCH} // ({self.sources.formula(each)}) + 1)"
             if tests := [*(f"not {earlier}" for earlier in holds[:place]), *holds[place : place + 1]]:
                 programs = f"{programs} if {' and '.join(tests)} else 0"
             count = self.counts.setdefault(programs, len(self.counts))
@@ -143,7 +143,7 @@ def build(graph: Graph, backend: Launcher) -> Executable:
     runner(PRECISION.float32_matmul)  # compiling may fail, so it comes before any write
     body = [
         *(f"count{number} = {source}" for source, number in launches.counts.items()),
-        f"memory = allocate({sources.arena_bytes} + {arguments.largest(launches.scratch)})",
+        f"memory = allocate({sources.arena_bytes} + {sources.formula.largest(launches.scratch)})",
         "arena = memory.ptr",
         f"send({', '.join(source for _, source in launches.layout.words)})",
         f"counts = ({''.join(f'count{number}, ' for number in launches.counts.values())})",
