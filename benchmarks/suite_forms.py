@@ -145,15 +145,19 @@ def stepped(lib, stream, function, weights):
 
 def lissom(stream, weights, compiled):
     step = stepped(ls, stream, functools.partial(stream.plain, ls), weights)
-    step = ls.compile(step) if compiled else step
+
+    def from_values(values, starts):
+        return step(ls.nested.nested_tensor_from_jagged(values, starts))
+
+    whole = ls.compile(from_values if stream.mean_length else step, disable=not compiled)
 
     def prepare(values, lengths):
         return (
             (ls.tensor(values), ls.tensor(offsets(lengths))) if stream.mean_length else (ls.tensor(values),)
         )
 
-    def run(values, *starts):
-        result = step(ls.nested.nested_tensor_from_jagged(values, *starts) if starts else values)
+    def run(*batch):
+        result = whole(*batch)
         ls.sync(result)
         return result
 

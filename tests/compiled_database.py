@@ -23,6 +23,7 @@ from operator_table import OPS
 import lissom as ls
 from lissom.tracing import compiled_of
 
+CHANGEABLE = (int, float, torch.Tensor)
 ragged_database.BATCHES["other"] = ([5, 3, 2, 6], [2, 4, 7, 3], [4, 2, 3, 2])
 
 
@@ -87,6 +88,48 @@ def dense_outcomes(name, count, seed=0):
         yield case, *compare(spelling(case.info, case.form, ls), map(maker, sizes))
 
 
+def _changed(value, rng):
+    """An argument that is a little different, or quite wrong."""
+    if type(value) is int:
+        return rng.choice([value - 1, value + 1, -value - 1, 0, 100, -100])
+    if type(value) is float:
+        return rng.choice([-value, 0.0, value + 1, float("nan"), float("inf")])
+    if not (isinstance(value, torch.Tensor) and value.numel()):
+        return value
+    if value.dtype is torch.int64 and rng.random() < 0.5:
+        wrong = value.clone(memory_format=torch.contiguous_format)
+        wrong.view(-1)[rng.randrange(value.numel())] = rng.choice([-1, 100, -100])
+        return wrong
+    if not value.ndim:
+        return value
+    size = value.shape[dim := rng.randrange(value.ndim)]
+    return value.index_select(dim, torch.arange(rng.choice([0, 1, size - 1, size + 1])) % size)
+
+
+def changed_outcomes(name, count, seed=0):
+    """A replay must refuse what the plain function refuses. Each call changes one argument of the first."""
+    rng = random.Random(seed)
+    for case in selection(name, count, seed, "float32 int64", "function inplace", "plain"):
+
+        def maker(case=case):
+            parts = []
+            each(parts.append, (case.args, case.kwargs))
+            place = rng.choice([x for x, part in enumerate(parts) if type(part) in CHANGEABLE] or [0])
+            parts[place : place + 1] = [_changed(part, rng) for part in parts[place : place + 1]]
+
+            def make():
+                given = iter(parts)
+                return for_lissom(each(lambda _: next(given), (case.args, case.kwargs)), "cpu")
+
+            return make
+
+        def first(case=case):
+            return for_lissom((case.args, case.kwargs), "cpu")
+
+        function = spelling(case.info, case.form, ls)
+        yield case, [line for _ in range(8) for line in compare(function, [first, maker()])[0]], None
+
+
 def _as_function(case):
     """The table evaluates its text at each call, which no trace would follow."""
     if "eval" not in case.call.__code__.co_names:
@@ -115,12 +158,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("ops", nargs="*", default=OPS)
     parser.add_argument("--ragged", action="store_true")
+    parser.add_argument("--changed", action="store_true", help="replay with one argument changed or spoiled")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=4, help="for each op")
     parser.add_argument("--backend", default="reference")
     options, counts = parser.parse_args(), collections.Counter()
     with ls.backend(options.backend):
         for name in options.ops:
-            found = (ragged_outcomes if options.ragged else dense_outcomes)(name, options.cases)
+            sweep = changed_outcomes if options.changed else dense_outcomes
+            found = (ragged_outcomes if options.ragged else sweep)(name, options.cases, options.seed)
             told = False
             for case, wrong, why in found:
                 counts["wrong" if wrong else "traced again or ran lazily" if why else "replayed"] += 1

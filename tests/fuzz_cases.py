@@ -97,7 +97,14 @@ def vocabulary(lib, reads=True):
         if lib is ls and reads:
             ls.sync(*tensors)
 
-    return {"lib": lib, "F": lib.nn.functional, "grad": grad, "descend": descend, "pack": pack, "read": read}
+    def by_row(x):
+        """A vector for each row. PyTorch's has lost its batch of one."""
+        if lib is ls and not x.is_nested:
+            raise ValueError("a dense operand gives one vector for all rows")
+        return x[None] if lib is torch else x
+
+    helpers = {helper.__name__: helper for helper in (grad, descend, pack, read, by_row)}
+    return {"lib": lib, "F": lib.nn.functional, **helpers}
 
 
 def run_in_torch(line, names, sizes):

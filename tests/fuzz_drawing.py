@@ -197,10 +197,11 @@ class Drawing:
             > 100 * MOST_ELEMENTS
         ):
             return False
-        # PyTorch's attention takes mismatched operands, and its softmax an empty tensor of integers.
+        # PyTorch's attention takes mismatched operands, and some layers an empty tensor of integers.
         if "attention" in form and len({str([s[:-1] for s in self.shapes(name)]) for name in operands}) > 1:
             return False
-        if "softmax" in form and not all(self.sample(name).is_floating_point() for name in operands):
+        are_floats = all(self.sample(name).is_floating_point() for name in operands)
+        if ("softmax" in form or "group_norm" in form) and not are_floats:
             return False
         rough = operands & self.rough
         if "JUMPING" in kind and x in rough:

@@ -181,6 +181,9 @@ lib.zeros_like({y}).scatter_add({d}, ({x} > 0).long(), lib.ones_like({y}))
 !({x} > 1).nonzero()
 !({x} * 2).long().unique()
 !({x} * 4).long().flatten().remainder(9).bincount()
+!{y}.flatten().repeat_interleave(({x}.flatten() > 0) * {n})
+@by_row({y}.masked_select({x} > {c}))
+@by_row(({x} * 2).long().unique())
 !lib.searchsorted({x}.flatten().sort().values, {x}.contiguous() * 0.5)
 """
 

@@ -26,6 +26,8 @@ from lissom.ops.tables import integers
 from lissom.shapes import dtypes, formats, sizes
 from lissom.shapes.ragged import MOST, Ragged, Table, derive, from_lengths
 from lissom.shapes.sizes import Shape
+from lissom.shapes.symint import settled
+from lissom.shapes.traced import traceable
 
 # PyTorch has two layouts for nested tensors. Both give the same tensor here.
 _LAYOUTS = (None, formats.STRIDED, formats.JAGGED)
@@ -283,7 +285,8 @@ def nested_tensor_from_jagged(
     if lengths is None:
         if offsets is None:
             raise RuntimeError("nested_tensor_from_jagged needs offsets or lengths")
-        return views.viewed(values, _rows_of, dim, *_rows_between(integers("offsets", offsets, False), room))
+        first, size = traceable(_rows_between, integers("offsets", offsets, False), room)
+        return views.viewed(values, _rows_of, dim, settled(first), size)
     size = size_from(lengths)
     if size.outer:
         raise ValueError("nested_tensor_from_jagged: lengths must be a vector; add one level at a time")

@@ -16,7 +16,6 @@ from lissom.shapes.dtypes import int64
 from lissom.shapes.ragged import Ragged, from_lengths
 from lissom.shapes.sizes import Shape
 from lissom.shapes.symint import settled
-from lissom.shapes.traced import traceable
 
 
 def batch_rank(x: Tensor) -> int:
@@ -60,7 +59,7 @@ def in_rows(values: Tensor, size: Ragged) -> Tensor:
 
 def measured(lengths: Tensor) -> Ragged:
     """The size whose lengths a vector holds. They are computed now."""
-    return traceable(from_lengths, values_of(lengths))
+    return from_lengths(values_of(lengths))
 
 
 def moved_rows(x: Tensor, dim: int, move: Callable[[Tensor], Tensor]) -> Tensor:

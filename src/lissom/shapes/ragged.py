@@ -218,6 +218,8 @@ def maximum(a: Any, b: Any) -> Any:
 
 def from_lengths(lengths: NDArray[Any], name: str = "length") -> Ragged:
     """The size with these lengths, which are checked."""
+    if script := memo.TRACES and script_among(lengths):  # which takes any `Ragged` to have passed the checks
+        return script.apply(from_lengths, lengths, name)
     size = Ragged(lengths.astype(np.int64, copy=False))
     if size.shortest < 0:
         raise ValueError(f"row {lengths.argmin()} has the negative {name} {size.shortest}")
