@@ -15,7 +15,10 @@ def install(side):
 
     def guarded(self, nbytes):
         room = -(-nbytes // page) * page
-        whole = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+        try:
+            whole = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+        except OSError:
+            raise MemoryError from None
         for guard in (0, page + room):
             assert protect(ctypes.c_void_p(whole.ctypes.data + guard), page, 0) == 0
         self.block, self.nbytes, self.start = whole, nbytes, page + (room - nbytes) * (side == "end")

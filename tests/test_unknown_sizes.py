@@ -13,6 +13,7 @@ from oracle import assert_matches, no_compilation, ours
 
 import lissom as ls
 from lissom.counting import COUNTS
+from lissom.shapes.memo import WAITING
 
 
 @contextlib.contextmanager
@@ -91,6 +92,16 @@ def test_a_replay_calls_its_programs_and_records_nothing(name):
     assert compiled.traces == traces
     assert len(ls.explain(compiled).programs) == 1
     check(8, 0), check(1, 1)
+
+
+@pytest.mark.parametrize("learns", [False, True])
+def test_a_compiled_selection_keeps_neither_a_count_nor_its_first_input(learns):
+    functions, held = [ls.compile(lambda x: x[x > 0].cumsum(0)) for _ in range(2)], []
+    for compiled in functions:  # the first also makes the back end's scratch memory
+        assert compiled(ls.tensor([1.0, -2, 3] * 10_000, requires_grad=learns))[-1].item() == 40_000
+        gc.collect()
+        held.append((len(WAITING), COUNTS.live_bytes))
+    assert held[0] == held[1]
 
 
 def test_a_replayed_step_that_counts_twice():

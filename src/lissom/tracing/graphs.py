@@ -110,8 +110,10 @@ def _node_source(trace: Trace, node: Node, inputs: list[str]) -> str:
         return f"operand({_number_source(trace, node)})"
     if sig.op is LEAF or node.born < trace.began:
         raise CannotReplay("it uses a tensor that no guard covers")
-    attrs, step = script.constant(pin(sig.attrs)), script.constant(sig)
-    if sig.token == UNSETTLED:
+    attrs = script.constant(pin(sig.attrs))
+    if sig.token != UNSETTLED:
+        step = script.constant(sig)
+    else:  # it may hold a count, and so the trace's inputs
         types = "".join(f", {name}.type" for name in inputs)
         step = f"signature({script.constant(sig.op)}, {attrs}, {script.source(sig.sizes)}{types})"
     return f"Node({step}, ({''.join(name + ', ' for name in inputs)}), {script.constant(node.data)})"

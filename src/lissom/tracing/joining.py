@@ -62,4 +62,9 @@ class Joiner:
         program.outline.cause = "it is the first call with sizes like these"
         guards = [f"{name} >= 0" for name in given]
         counting = Counting(nodes, program, counts, guards, may_fail, self.lazily, rooms)
-        return direct_call(template, graph, stage, template.numbers, counting)
+        call = direct_call(template, graph, stage, template.numbers, counting)
+        for (
+            count
+        ) in graph.counts:  # the call keeps these nodes, and while any count waits, every op is slower
+            count.resolve(SOME)
+        return call

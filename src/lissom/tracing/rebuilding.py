@@ -175,8 +175,9 @@ class Rebuilder:
                 raise CannotReplay(f"a result's history has a hook or a custom step, {edge.name()}")
             if id(edge) not in self._done:
                 sig, saved = edge.sig, [self.emit(node) for node in edge.saved or ()]
-                step = self.script.constant(sig)
-                if sig.token == UNSETTLED:
+                if sig.token != UNSETTLED:
+                    step = self.script.constant(sig)
+                else:
                     known = map(self.script.constant, (sig.op, pin(sig.attrs)))
                     step = self._call(
                         signature, *known, self._sizes(sig.sizes), *(f"{x}.type" for x in saved)
