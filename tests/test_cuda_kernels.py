@@ -31,7 +31,7 @@ SAMPLES = {sample.__name__: sample for sample in cuda_samples.SAMPLES} | IN_BFLO
 class Compiled(stand_ins.Interpreted):
     def __init__(self, chip):
         super().__init__()
-        self.chip, self.binaries = chip, []
+        self.chip, self.binaries, self.steps = chip, [], []
 
     def load(self, kernels):
         binaries = compiling.binaries(kernels, self.chip)
@@ -39,6 +39,7 @@ class Compiled(stand_ins.Interpreted):
         return binaries
 
     def runner(self, steps, frame):
+        self.steps = steps
         return lambda counts: None
 
 
@@ -59,6 +60,17 @@ def test_kernels_compile(sample, chip, monkeypatch):
 def test_attention_stays_in_registers_and_on_tensor_cores(monkeypatch):
     _, listing, tiling = next(part for part in compiled("attention", "sm_90", monkeypatch) if part[2].sides)
     assert len(tiling.sides) == 2 and set(tiling.registers) == set(listing.locals)
+
+
+def test_equal_work_on_the_gradients_of_all_layers_shares_a_launch(monkeypatch):
+    layers = ls.nn.Sequential(*(ls.nn.Linear(8, 8, bias=False) for _ in range(5)))
+    x, backend = ls.randn(3, 8), Compiled(CHIPS["sm_90"])
+    ls.sync(x, *layers.parameters())
+    layers(x).square().sum().backward()
+    grads = [layer.weight.grad for layer in layers]
+    monkeypatch.setitem(BACKENDS, x.device, backend)
+    ls.cuda.launch(*(grad - grad.mean(1, keepdim=True) for grad in grads))
+    assert backend.steps[-1].copies == 5
 
 
 def test_interpreted_kernels_agree_with_the_reference():
