@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from lissom.graph import layout
 from lissom.graph.layout import Result, iota
 from lissom.graph.lines import scan
-from lissom.graph.node import ELEMENTWISE, Node, Op, Type, const, signature, topological
+from lissom.graph.node import ELEMENTWISE, Node, Op, Signature, Type, const, signature, topological, type_of
 from lissom.graph.reductions import CHECKED, REDUCE, reduce
 from lissom.shapes import algebra, sizes
 from lissom.shapes.dtypes import int32, int64
@@ -230,6 +230,7 @@ def rewrite(order: Sequence[Node]) -> bool:
             found = _recipe(node)
             if found and _can_mask(*found):
                 recipe, node.inputs = found
-                node.sig = signature(MASKED, recipe, (), *[source.type for source in node.inputs])
+                type = type_of(node.dtype, node.shape, node.type.device)
+                node.sig = Signature(MASKED, recipe, (), len(node.inputs), type)
                 changed = True
     return changed

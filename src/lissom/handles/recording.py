@@ -119,14 +119,15 @@ def wrap_like(node: Node, operands: tuple[Any, ...]) -> Tensor:
 
 def wrap_in_format(node: Node, format: formats.memory_format, like: Tensor | None = None) -> Tensor:
     """A new tensor in this memory format. `preserve_format` follows `like`, which has the node's shape."""
-    if (
-        node.type.unsettled
-        and format is formats.preserve_format
-        and like is not None
-        and like._layout().usual
-    ):
+    view = None if like is None else like._layout()
+    if format is formats.preserve_format and view and view.usual and (node.type.unsettled or not view.steps):
         return wrap(node)
-    steps = formats.strides_for(format, node.shape, None if like is None else like.stride())
+    key = (wrap_in_format, node.type, format, view)
+    steps = MEMO.get(key)
+    if steps is None:
+        steps = remember(
+            key, formats.strides_for(format, node.shape, None if like is None else like.stride())
+        )
     return wrap(node) if node.type.ragged else wrap_strided(node, steps)
 
 

@@ -95,13 +95,16 @@ class CpuBackend(HostMemory):
         brief, final = stopping.point_of_no_return(planned, threads.SLICE_WORK)
         header = f"0, 0, arena + {sources.arena_bytes}, stride, pool.address, "
         header += f"{ctypes.addressof(table)}, {len(planned.kernels)}, {final}"
-        body = [
-            "pool = backend.pool or backend.start_pool()",
+        finding_memory = [
             f"stride = {sources.formula.largest(nbytes for nbytes, _ in scratch_bytes)}",
             f"nbytes = {sources.arena_bytes}"
             + (f" + stride * min(pool.count, max(1, {users}))" if users else ""),
             "memory = backend.arena if nbytes <= backend.arena.nbytes else backend.larger_arena(nbytes)",
             "arena = memory.ptr",
+        ]
+        body = [
+            "pool = backend.pool or backend.start_pool()",
+            *(finding_memory if users or planned.slots else ["arena = stride = 0"]),
             f"fill(frame, 0, {', '.join([header, *(source for _, source in words)])})",
             sources.timed("pool.launches(frame)"),
             "else:",
