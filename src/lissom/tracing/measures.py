@@ -70,11 +70,9 @@ def _still_held(root: Node, given: list[Node]) -> list[Node]:
     """The work on the way to `root` that the function can still use, and should not have to do again."""
     order = topological([root], given)[:-1]
     reads = Counter(source for node in (*order, root) for source in node.inputs)
-    holders = references(order)
-    wanted = [
-        node for node, count in zip(order, holders, strict=True) if count > reads[node] + (node in reads)
-    ]
-    for node in wanted:
-        if node.op.cheap:
-            wanted += [source for source in node.inputs if source not in wanted]
+    holders = references(order)  # the counter is one of them
+    wanted = {node for node, count in zip(order, holders, strict=True) if count > reads[node] + 1}
+    for node in reversed(order):
+        if node in wanted and node.op.cheap:
+            wanted.update(node.inputs)
     return [node for node in order if node in wanted and not (node.op.cheap or node.op in (LEAF, SCALAR))]
