@@ -70,8 +70,7 @@ def check(seed, compiled):
             continue
         x = chain(base)
         assert x.tolist() == picked
-        if compiled and chain.fallback:  # rows that a list picks have their lengths worked out at once
-            assert "reads a tensor's values" in chain.fallback
+        assert not (compiled and chain.fallback)
         (x * x).sum().backward()
         assert flat(base.grad.tolist()) == [2 * number * flat(picked).count(number) for number in flat(rows)]
         if x.is_alias_of(base):

@@ -143,6 +143,7 @@ def test_a_replay_does_not_make_room_for_a_huge_selection_that_it_may_not_need()
     pairs = ls.compile(lambda x: (y := x[x < 3])[:, None] * y)
     for count in (5, 1 << 20, 7):
         assert pairs(ls.arange(count)).tolist() == [[0, 0, 0], [0, 1, 2], [0, 2, 4]]
+        assert len(ls.explain(pairs).programs) == 1
 
 
 @pytest.mark.parametrize("name", ["bincount", "repeats", "both"])
@@ -190,9 +191,8 @@ NEW_LENGTHS = {
 
 
 def ragged_batch(rows):
-    return ls.nested.nested_tensor([ls.randn(n, 3) for n in torch.randint(9, (rows,)).tolist()]), ls.randn(
-        rows
-    )
+    lengths = torch.randint(9, (rows,)).tolist()
+    return ls.nested.nested_tensor([ls.randn(n, 3) for n in lengths]), ls.randn(rows)
 
 
 @pytest.mark.parametrize("name", NEW_LENGTHS)

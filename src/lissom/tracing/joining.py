@@ -63,8 +63,7 @@ class Joiner:
         guards = [f"{name} >= 0" for name in given]
         counting = Counting(nodes, program, counts, guards, may_fail, self.lazily, rooms)
         call = direct_call(template, graph, stage, template.numbers, counting)
-        for (
-            count
-        ) in graph.counts:  # the call keeps these nodes, and while any count waits, every op is slower
+        # The call keeps these nodes, and while any count waits, every op is slower.
+        for count in graph.counts:
             count.resolve(SOME)
         return call

@@ -14,7 +14,7 @@ from lissom.graph.node import LEAF, SCALAR, Node, topological
 from lissom.handles.cell import host_array
 from lissom.runtime.program import references
 from lissom.shapes.symint import Count
-from lissom.tracing.graphs import CannotReplay, Template, given_nodes, inputs_of, needed_counts
+from lissom.tracing.graphs import CannotReplay, Template, given_nodes, inputs_of
 from lissom.tracing.running import Runner
 from lissom.tracing.tensors import INPUT
 
@@ -32,17 +32,17 @@ class Measures:
         trace, script = self.trace, self.script
         given = given_nodes(trace)
         kept = [node, *_still_held(node, given)]
-        counts = sorted(needed_counts(kept, given), key=lambda count: count.symbol)
-        roots = [*kept, *(count.size for count in counts)]
+        order, inputs = inputs_of(kept, given)
+        counts = [part for part in order if type(part) is Count]
         try:
-            template = Template(trace, roots, is_last=False)
+            template = Template(trace, [*kept, *(count.size for count in counts)], is_last=False)
             if not {key.name for key, _ in trace.keys}.isdisjoint(template.numbers):
                 raise CannotReplay("it makes ragged lengths from random numbers")
         except CannotReplay as error:
             trace.give_up(str(error))
             return None
         runner = Runner(template, None)
-        leaves = [self._value(source) for source in inputs_of(roots, given)[1]]
+        leaves = list(map(self._value, inputs))
         made = trace.aside(runner.rerun, leaves, [], *map(script.values.get, template.numbers))
         array = trace.aside(host_array, made[0]).copy()
 
@@ -62,6 +62,7 @@ class Measures:
         return self._values.get(node) or (node.inputs[0] if node.op is INPUT else node)
 
     def close(self) -> None:
+        """The counts have their values, but were left waiting so that their masks would find them."""
         for count in self._counts:
             count.resolve(count.compute())
 
